@@ -1,0 +1,1 @@
+"""What comes in: tables, corridors, the minute grid and the wire."""

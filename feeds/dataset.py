@@ -1,0 +1,179 @@
+"""A dataset: a folder of records and stations, with crashes or cases if it has them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+from zoneinfo import available_timezones
+
+import numpy as np
+
+from feeds.arrays import DAY, FOREVER, NEVER, Ints
+from feeds.cases import Cases, read_cases
+from feeds.crashes import Report, read_reports
+from feeds.errors import BadInput
+from feeds.period import check_periods, declared_periods, infer_period
+from feeds.records import COLUMNS, Records, parse_records
+from feeds.settings import FeedSettings, Section, Zone, read_toml
+from feeds.stamps import iso
+from feeds.stations import Network, read_stations
+from feeds.table import Table
+from feeds.table_files import SUFFIXES, read_table
+
+
+class Description(Section):
+    """A dataset's optional dataset.toml."""
+
+    format_version: Literal[1] = 1
+    timezone: Zone = ""
+    simulated: bool = False
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        path = folder / "dataset.toml"
+        return read_toml(path, cls) if path.exists() else cls()
+
+    def applied_to(self, feed: FeedSettings) -> FeedSettings:
+        return feed.model_copy(update={"timezone": self.timezone or feed.timezone})
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    folder: Path
+    feed: FeedSettings  # with the dataset's own zone
+    simulated: bool
+    network: Network
+    periods: Ints  # of each station, in seconds
+    records: dict[int, Records]  # by corridor, in order, without duplicates
+    duplicates: int
+    start: int = NEVER
+    end: int = FOREVER
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and last stamps."""
+        parts = self.records.values()
+        return int(min(p.time[0] for p in parts)), int(max(p.time[-1] for p in parts))
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.records.values()))
+
+    def between(self, start: int, end: int) -> Self:
+        """The records that begin at `start` or later and were complete by `end`."""
+        kept = {}
+        for corridor, records in self.records.items():
+            part = records[slice(*np.searchsorted(records.time, (start, end)))]
+            if end < FOREVER:
+                part = part[part.time + self.periods[part.station] <= end]
+            if len(part):
+                kept[corridor] = part
+        if not kept:
+            first, last = (iso(time, self.feed.timezone) for time in self.span)
+            raise BadInput(f"{self.folder}: no records then; they run from {first} to {last}")
+        return replace(self, records=kept, start=start, end=end)
+
+    def reports(self) -> list[Report] | None:
+        """The crash log as it stood at `end`, or None where the dataset has no log."""
+        if (path := _find(self.folder, "crashes")) is None:
+            return None
+        reports = read_reports(path, self.feed)
+        # A crash shortly before the start still disturbs the first samples.
+        recent = {report.key for report in reports if report.time >= self.start - DAY}
+        return [
+            report for report in reports if report.key in recent and report.logged_at < self.end
+        ]
+
+    def cases(self) -> Cases | None:
+        if (path := _find(self.folder, "cases")) is None:
+            return None
+        return read_cases(path, self.network, self.feed).between(self.start, self.end)
+
+
+def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
+    """Read stations and records. Crashes and cases stay unopened until they are asked for."""
+    if not folder.is_dir():
+        raise BadInput(f"{folder}: not a folder; a dataset is a folder with records and stations")
+    description = Description.of(folder)
+    network = read_stations(_need(folder, "stations"))
+    source = _need(folder, "records")
+    zone = description.timezone
+    parts: dict[int, list[Records]] = {}
+    rows = 0
+    for path in _files(source):
+        table = read_table(path, COLUMNS)
+        zone = zone or _column_zone(table)
+        feed = feed.model_copy(update={"timezone": zone or feed.timezone})
+        parsed = parse_records(table, network, feed)
+        table.check()
+        rows += len(table)
+        del table
+        for corridor, part in parsed.by_corridor(network):
+            parts.setdefault(corridor, []).append(part)
+    if not rows:
+        raise BadInput(f"{source}: holds no records")
+    records = {number: Records.join(parts.pop(number)).in_order() for number in sorted(parts)}
+    try:
+        periods = _periods(list(records.values()), network, feed)
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from error
+    duplicates = rows - sum(map(len, records.values()))
+    return Dataset(folder, feed, description.simulated, network, periods, records, duplicates)
+
+
+def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints:
+    declared = periods = declared_periods(network, feed)
+    if any((declared[part.station] == 0).any() for part in parts):
+        # As a live feed would, look no further than the first stamps that settle it.
+        first, last = min(p.time[0] for p in parts), max(p.time[-1] for p in parts)
+        reach, period, final = 300, 0, False
+        while not period and not final:
+            final = first + reach > last
+            early = Records.join([p[: np.searchsorted(p.time, first + reach)] for p in parts])
+            period = infer_period(
+                early[declared[early.station] == 0], grace=feed.grace, final=final
+            )
+            reach *= 2
+        if not period:
+            raise BadInput("its stamps show no regular period; set feed.period")
+        periods = np.where(declared > 0, declared, period)
+    for part in parts:
+        check_periods(part, network, periods, declared)
+    # A station with neither records nor a period must not coarsen the grid.
+    return np.where(periods > 0, periods, periods.max())
+
+
+def _column_zone(table: Table) -> str:
+    zone = getattr(table.data.schema.field("time").type, "tz", None)
+    return zone if zone in available_timezones() else ""
+
+
+def _find(folder: Path, table: str) -> Path | None:
+    names = [table + suffix for suffix in SUFFIXES] + ["records"] * (table == "records")
+    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    if len(found) > 1:
+        raise BadInput(f"{folder}: both {found[0].name} and {found[1].name}; keep one")
+    if not found:
+        for other in folder.glob(f"{table}.*", case_sensitive=False):
+            raise BadInput(f"{other}: save it as one of {', '.join(SUFFIXES)}")
+    return found[0] if found else None
+
+
+def _need(folder: Path, table: str) -> Path:
+    if (path := _find(folder, table)) is None:
+        raise BadInput(f"{folder}: no {table}.csv or {table}.parquet")
+    return path
+
+
+def _files(source: Path) -> list[Path]:
+    """A file, or the tables in a folder, less the hidden and marker files that tools leave."""
+    if not source.is_dir():
+        return [source]
+    files = [
+        path
+        for path in sorted(source.rglob("*"))
+        if path.is_file() and not any(p[0] in "._" for p in path.relative_to(source).parts)
+    ]
+    for path in files:
+        if not path.name.lower().endswith(SUFFIXES):
+            raise BadInput(f"{path}: not one of {', '.join(SUFFIXES)}; move it out of records")
+    return files

@@ -1,0 +1,41 @@
+"""Reading a text file whatever it was saved with, and writing a file whole or not at all."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+lazy import charset_normalizer
+
+from feeds.errors import BadInput
+
+
+def read_text(path: Path, *, limit: int) -> str:
+    """The text of a file, plain or gzipped, of at most `limit` bytes."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    if len(content) > limit:
+        raise BadInput(f"{path}: larger than the limit of {limit >> 20:,} MiB")
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise BadInput(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
+    return str(text)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path` on success, so that a failure keeps the old file."""
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{path}: cannot be written, as it is not a regular file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,132 @@
+"""Stations, ordered from upstream to downstream along their corridors."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from feeds.arrays import Floats, Ints
+from feeds.errors import BadInput
+from feeds.settings import PERIODS
+from feeds.table import Table
+from feeds.table_files import read_table
+
+MAX_LANES = 15
+MAX_STATIONS = 500_000
+
+_DIRECTIONS = frozendict(
+    {
+        spelling: point[0].upper()
+        for point in ("north", "east", "south", "west")
+        for spelling in (point, point[0], f"{point[0]}b", f"{point}bound")
+    },
+    increasing="increasing",
+    decreasing="decreasing",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Corridor:
+    """One direction of one road."""
+
+    road: str
+    direction: str
+    stations: tuple[str, ...]
+    mileposts: Floats
+    lanes: Ints  # 0 where not declared
+    first: int  # the network's number for its first station
+
+    def __len__(self) -> int:
+        return len(self.stations)
+
+    @property
+    def name(self) -> str:
+        return f"{self.road} {self.direction}"
+
+    @property
+    def span(self) -> slice:
+        """Its part of an array over the network's stations."""
+        return slice(self.first, self.first + len(self))
+
+    def miles_past(self, milepost: float) -> Floats:
+        """How far each station lies downstream of a place. Rounded, so that a mile is a mile."""
+        return np.round((self.mileposts - milepost) * _sign(self.direction), 6)
+
+    def station_at(self, milepost: float, radius: float) -> int | None:
+        """The nearest station upstream within `radius`, else the nearest within it."""
+        past = self.miles_past(milepost)
+        near = np.flatnonzero(np.abs(past) <= radius)
+        upstream = near[past[near] <= 0]
+        return int(upstream[-1]) if len(upstream) else int(near[0]) if len(near) else None
+
+
+class Network:
+    """Every station, numbered corridor by corridor."""
+
+    def __init__(self, corridors: list[Corridor], periods: Ints) -> None:
+        self.corridors = corridors
+        self.periods = periods  # seconds; 0 where not declared
+        self.stations = [*corridor.stations for corridor in corridors]
+        self.lanes = np.concatenate([corridor.lanes for corridor in corridors])
+        self.corridor_of = np.repeat(np.arange(len(corridors)), list(map(len, corridors)))
+        self._numbers = {name: number for number, name in enumerate(self.stations)}
+        self._roads = {(c.road.casefold(), c.direction): n for n, c in enumerate(corridors)}
+
+    def corridor(self, road: str, direction: str) -> int | None:
+        return self._roads.get((road.casefold(), direction))
+
+    def numbers(self, table: Table) -> Ints:
+        """Each row's station number. A row at an unknown station is rejected."""
+        words, index = table.words("station")
+        numbers = np.array([self._numbers.get(word, -1) for word in words], np.int32)[index]
+        table.reject(numbers < 0, "station", "is not in the stations table")
+        return numbers
+
+
+def places(table: Table) -> tuple[list[str], list[str], Floats]:
+    """The road, direction and milepost of each row."""
+    roads = table.texts("road", required=True)
+    directions = [_DIRECTIONS.get(word.lower(), "") for word in table.texts("direction")]
+    unknown = np.array([not direction for direction in directions], bool)
+    table.reject(unknown, "direction", "is not N, E, S, W, increasing or decreasing")
+    mileposts = table.numbers("milepost")
+    table.reject(~(np.abs(mileposts) < 1e5), "milepost", "is not a distance in miles")
+    return roads, directions, mileposts
+
+
+def read_stations(path: Path) -> Network:
+    table = read_table(path, ("station", "road", "direction", "milepost"))
+    if not 0 < len(table) <= MAX_STATIONS:
+        raise BadInput(f"{path}: {len(table):,} stations, but it needs 1 to {MAX_STATIONS:,}")
+    names = table.texts("station", required=True)
+    roads, directions, mileposts = places(table)
+    lanes = table.integers("lanes", most=MAX_LANES)
+    periods = table.integers("period", most=PERIODS[-1])
+    table.reject(~np.isin(periods, (0, *PERIODS)), "period", f"is not one of {PERIODS} seconds")
+    repeated = np.ones(len(table), bool)
+    repeated[np.unique(names, return_index=True)[1]] = False
+    table.reject(repeated, "station", "is listed twice")
+    table.check()
+
+    def road_of(row: int) -> tuple[str, str]:
+        return roads[row].casefold(), directions[row]
+
+    order = sorted(
+        range(len(table)),
+        key=lambda row: (road_of(row), mileposts[row] * _sign(directions[row]), names[row]),
+    )
+    corridors = []
+    first = 0
+    for (_, direction), group in groupby(order, road_of):
+        rows = list(group)
+        stations = tuple(names[row] for row in rows)
+        corridors.append(
+            Corridor(roads[rows[0]], direction, stations, mileposts[rows], lanes[rows], first)
+        )
+        first += len(rows)
+    return Network(corridors, periods[order])
+
+
+def _sign(direction: str) -> int:
+    return 1 if direction in ("N", "E", "increasing") else -1

@@ -1,0 +1,155 @@
+"""A table on its way in, from a file or the wire, with the rows found bad so far."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feeds.arrays import Bools, Floats, Ints
+from feeds.errors import BadInput
+
+MAX_ERRORS = 20
+
+_BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
+_TRUTH = frozendict(
+    dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1.0)
+    | dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), 0.0)
+)
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.I)
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def column_name(heading: str) -> str:
+    """
+    >>> column_name(" Logged At ")
+    'logged_at'
+    """
+    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+def quoted(value: object) -> str:
+    """A user's value, made short and printable for a message."""
+    text = str(value)
+    return repr(text[:60] + "..." * (len(text) > 60))
+
+
+class Table:
+    """Gives columns as arrays. A bad cell marks its row in `bad`, and harms no other row."""
+
+    def __init__(self, source: str, data: pa.Table, *, lines: Ints | None = None) -> None:
+        self.source = source
+        self.data = data.rename_columns([column_name(name) for name in data.column_names])
+        self.bad: Bools = np.zeros(len(data), bool)
+        self._lines = lines
+        self._errors: list[tuple[int, str]] = []
+
+    def __len__(self) -> int:
+        return len(self.bad)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.data.column_names
+
+    def require(self, names: Sequence[str]) -> None:
+        if missing := [name for name in names if name not in self]:
+            found = ", ".join(map(quoted, self.data.column_names[:20])) or "none"
+            raise BadInput(f"{self.source}: no column {', '.join(missing)}; it has {found}")
+
+    def refuse_lookalike(self, name: str, pattern: str) -> None:
+        """Extra columns are ignored, which must not swallow a needed one under another name."""
+        if name not in self:
+            for other in filter(re.compile(pattern).fullmatch, self.data.column_names):
+                raise BadInput(f"{self.source}: no column {name}; rename {quoted(other)} to it")
+
+    def reject(self, rows: Bools, name: str, cause: str | Callable[[int], str]) -> None:
+        """Mark rows as bad for their cell in column `name`. A row keeps its first cause."""
+        if not rows.any():
+            return
+        for row in np.flatnonzero(rows & ~self.bad)[:MAX_ERRORS].tolist():
+            place = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
+            cell = self.column(name).slice(row, 1).cast(pa.large_string())[0].as_py()
+            why = cause if isinstance(cause, str) else cause(row)
+            what = f"{quoted(cell)} {why}" if cell and cell.strip() else "is empty"
+            self._errors.append((row, f"{self.source}, {place}: {name} {what}"))
+        self.bad |= rows
+
+    def errors(self) -> list[str]:
+        return [message for _, message in sorted(self._errors)[:MAX_ERRORS]]
+
+    def check(self) -> None:
+        """Refuse the whole table if any row is bad."""
+        if count := int(self.bad.sum()):
+            more = f" ({count:,} bad rows in all)" * (count > 1)
+            raise BadInput(self.errors()[0] + more)
+
+    def column(self, name: str) -> pa.Array:
+        if self.data.column_names.count(name) > 1:
+            raise BadInput(f"{self.source}: more than one column is named {name}")
+        return self.data[name].combine_chunks() if name in self else pa.nulls(len(self))
+
+    def words(self, name: str) -> tuple[list[str], Ints]:
+        """A column's distinct texts, and each row's index among them: Python runs per text."""
+        column = self.column(name)
+        try:
+            if not pa.types.is_dictionary(column.type):
+                column = column.cast(pa.large_string()).dictionary_encode()
+            words = column.dictionary.cast(pa.large_string()).to_pylist()
+        except pa.ArrowException as error:
+            raise BadInput(f"{self.source}: column {name} holds {column.type}") from error
+        index = pc.fill_null(column.indices.cast(pa.int32()), len(words)).to_numpy()
+        return [(word or "").strip() for word in words] + [""], index
+
+    def texts(self, name: str, *, required: bool = False) -> list[str]:
+        words, index = self.words(name)
+        self.reject(np.array([required and not word for word in words])[index], name, "")
+        return [words[each] for each in index.tolist()]
+
+    def parsed(self, name: str, parse: Callable[[str], float]) -> Floats:
+        """Each cell through `parse`, whose ValueError rejects the row. A blank cell is NaN."""
+        words, index = self.words(name)
+        values = np.full(len(words), np.nan)
+        causes = {}
+        for each, word in enumerate(words):
+            try:
+                if word.lower() not in _BLANK:
+                    values[each] = parse(word)
+            except ValueError as error:
+                causes[each] = str(error)
+        if causes:
+            self.reject(np.isin(index, list(causes)), name, lambda row: causes[int(index[row])])
+        return values[index]
+
+    def numbers(self, name: str, *, count: bool = False) -> Floats:
+        """A comma is a decimal mark, except that in a `count` either mark may group thousands."""
+        column = self.column(name)
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
+        marked = (word for word in self.words(name)[0] if "," in word or "." in word)
+        unsure = count and all(map(_GROUPED.fullmatch, marked))
+
+        def parse(word: str) -> float:
+            if not _NUMBER.fullmatch(word):
+                raise ValueError("is not a plain number")
+            if unsure and _GROUPED.fullmatch(word):
+                raise ValueError("may be thousands or a fraction: write counts without a mark")
+            return float(word.replace(",", "."))
+
+        return self.parsed(name, parse)
+
+    def integers(self, name: str, *, most: int) -> Ints:
+        """Whole numbers from 0 to `most`. A blank cell is 0."""
+        values = self.numbers(name)
+        valid = (values >= 0) & (values <= most) & (values == np.floor(values))
+        self.reject(~valid & ~np.isnan(values), name, f"is not a whole number from 0 to {most}")
+        return np.where(valid, values, 0).astype(np.int32)
+
+    def flags(self, name: str, *, required: bool = False) -> Bools:
+        def parse(word: str) -> float:
+            if word.lower() not in _TRUTH:
+                raise ValueError("is neither 1 nor 0")
+            return _TRUTH[word.lower()]
+
+        values = self.parsed(name, parse)
+        self.reject(np.isnan(values) & required, name, "is neither 1 nor 0")
+        return np.equal(values, 1)
