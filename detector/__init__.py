@@ -1,0 +1,1 @@
+"""Windows, classifiers, alarms and error rates; the daemon and its outputs."""

@@ -1,0 +1,32 @@
+"""Gaussian naive Bayes."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from detector.classifiers.base import Array, Classifier, Options, moments, present
+from feeds.arrays import Bools, Floats
+
+
+class NaiveBayesOptions(Options):
+    regularisation: float = Field(default=0.05, ge=1e-9, le=1)
+
+
+class NaiveBayes(Classifier):
+    kind: Literal["naive_bayes"] = "naive_bayes"
+    mean: Array  # [class, feature], controls first
+    variance: Array
+
+    @classmethod
+    def fit(cls, x: Floats, crash: Bools, *, options: NaiveBayesOptions, seed: int) -> Self:
+        mean, variance = np.stack([moments(x[~crash]), moments(x[crash])], axis=1)
+        return cls(mean=mean, variance=variance + options.regularisation)
+
+    def score(self, x: Floats) -> Floats:
+        values, known = present(x)
+        # The log of a ratio of two normal densities is a quadratic in each feature.
+        mean, variance = self.mean, self.variance
+        terms = [-0.5 / variance, mean / variance, -(mean**2 / variance + np.log(variance)) / 2]
+        square, linear, constant = (crash - control for control, crash in terms)
+        return np.asarray(values**2 @ square + values @ linear + known @ constant)

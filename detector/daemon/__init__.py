@@ -1,0 +1,1 @@
+"""The daemon: sockets, a journal and worker processes around the engine."""

@@ -1,0 +1,99 @@
+"""From accepted rows to the workers' tasks. The same journal always gives the same tasks."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+
+from detector.daemon.workers import Pool
+from feeds.arrays import Ints
+from feeds.crashes import CrashLog, Report
+from feeds.errors import BadInput
+from feeds.grid import Site
+from feeds.period import check_step, declared_periods, infer_period
+from feeds.records import Records
+from feeds.settings import FeedSettings
+from feeds.stations import Network
+from feeds.watermark import Gate
+
+# Rows that may wait for their stamps to show the period.
+MAX_UNTIMED = 5_000_000
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, network: Network, feed: FeedSettings, step: int, pool: Pool) -> None:
+        self.crash_log = CrashLog(network)
+        self.crash_feed_live = False
+        self.refusal = ""  # why no record can be scored, if none can
+        self._network = network
+        self._feed = feed
+        self._step = step
+        self._pool = pool
+        self._gates: list[Gate] = []
+        self._untimed: list[Records] = []
+        self._declared = declared_periods(network, feed)
+        if self._declared.all():
+            self._open(self._declared)
+
+    def records(self, records: Records) -> int:
+        """Gives how many rows came after their step had closed."""
+        if not self._gates:
+            self._untimed.append(records)
+            self._learn_period(final=False)
+            return 0
+        late = 0
+        for number, part in records.by_corridor(self._network):
+            closed, missed = self._gates[number].admit(part)
+            late += missed
+            if closed:
+                self._pool.give(number, closed)
+        return late
+
+    def reports(self, reports: Iterable[Report]) -> None:
+        for report in reports:
+            for number, each in self.crash_log.add(report):
+                self._pool.give(number, each)
+
+    def crash_feed(self, *, live: bool) -> None:
+        if live != self.crash_feed_live:
+            self.crash_feed_live = live
+            for number in range(len(self._network.corridors)):
+                self._pool.give(number, live)
+
+    def silence(self, corridors: Iterable[int]) -> None:
+        self._flush(corridors, everything=False)
+
+    def end(self) -> None:
+        self._flush(range(len(self._network.corridors)), everything=True)
+
+    def _flush(self, corridors: Iterable[int], *, everything: bool) -> None:
+        if self._untimed and everything:
+            self._learn_period(final=True)
+        for number in corridors if self._gates else ():
+            if closed := self._gates[number].flush(everything=everything):
+                self._pool.give(number, closed)
+
+    def _learn_period(self, *, final: bool) -> None:
+        held = Records.join(self._untimed)
+        self._untimed = [held]
+        undeclared = held[self._declared[held.station] == 0]
+        period = infer_period(undeclared, grace=self._feed.grace, final=final)
+        try:
+            if period:
+                self._open(np.where(self._declared > 0, self._declared, period))
+                log.info("the feed's period is %d s", period)
+                self._untimed = []
+                self.records(held)
+            elif len(held) > MAX_UNTIMED:
+                raise BadInput("the feed's stamps show no regular period; set feed.period")
+        except BadInput as error:
+            self.refusal, self._untimed = str(error), []
+            log.error("refusing all records: %s", error)
+
+    def _open(self, periods: Ints) -> None:
+        check_step(periods, self._step)
+        self._pool.periods = periods
+        sites = (Site(each, periods, self._step, self._feed) for each in self._network.corridors)
+        self._gates = [Gate(site) for site in sites]

@@ -1,0 +1,116 @@
+"""Every setting, with its default and range. config.toml says what each means."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from detector.classifiers import CLASSIFIERS, ModelSettings
+from detector.combinations import LONGEST
+from feeds.errors import BadInput, explain
+from feeds.settings import FeedSettings, Section, read_toml
+
+DEFAULT_FILE = Path("config.toml")
+
+type Minutes = Annotated[int, Field(ge=0, le=1440)]
+
+
+class WindowSettings(Section):
+    intervals: tuple[Annotated[int, Field(ge=1, le=LONGEST)], ...] = (1, 3, 5, 10, 15)
+    longest: int = Field(default=45, ge=2, le=LONGEST)
+
+
+class TrainingSettings(Section):
+    controls: int = Field(default=4, ge=1, le=50)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+
+class AlarmRules(Section):
+    """What the thresholds were set for, and so saved with them."""
+
+    budget: float = Field(default=0.2, gt=0)
+    control_share: float = Field(default=0.01, gt=0, lt=1)
+    persistence: Minutes = 3
+    clearance: Minutes = 5
+    reach: float = Field(default=1.0, ge=0)
+
+
+class LabelSettings(Section):
+    radius: float = Field(default=1.0, gt=0)
+    merge: Minutes = 15
+    guard: Minutes = 5
+    max_age: Minutes = 5
+    before: Minutes = 30
+    after: Minutes = 60
+    settle: Minutes = 120
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not self.guard + self.max_age <= self.before <= self.settle:
+            raise ValueError("guard + max_age must not exceed before, nor before exceed settle")
+        return self
+
+
+class DaemonSettings(Section):
+    stations: Path = Path("stations.csv")
+    model: Path = Path("model.json")
+    state: Path = Path("state")
+    ingest: str = "tcp://127.0.0.1:5555"
+    alarms: str = ""
+    scores: str = ""
+    http: str = "127.0.0.1:9555"
+    workers: int = Field(default=2, ge=1, le=256)
+    crash_silence: float = Field(default=60, gt=0)
+    history: int = Field(default=30, ge=1, le=366)
+
+    @property
+    def alarm_endpoint(self) -> str:
+        """A second daemon, which has an ingest of its own, must not need the first one's port."""
+        usual = self.ingest == DaemonSettings().ingest
+        return self.alarms or f"tcp://127.0.0.1:{5556 if usual else '*'}"
+
+
+class Settings(Section):
+    operator_model: str = "naive_bayes"
+    feed: FeedSettings = FeedSettings()
+    windows: WindowSettings = WindowSettings()
+    models: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    alarms: AlarmRules = AlarmRules()
+    labels: LabelSettings = LabelSettings()
+    daemon: DaemonSettings = DaemonSettings()
+
+    @field_validator("operator_model")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in CLASSIFIERS:
+            raise ValueError(f"must be one of {', '.join(CLASSIFIERS)}")
+        return name
+
+    def with_daemon(self, **changes: Any) -> Self:
+        """A copy with these daemon settings. None changes nothing."""
+        return self._with(daemon=dict(self.daemon) | _given(changes))
+
+    def with_models(self, **changes: Any) -> Self:
+        """A copy with these settings for every model. None changes nothing."""
+        return self._with(models={name: dict(old) | _given(changes) for name, old in self.models})
+
+    def _with(self, **sections: Any) -> Self:
+        try:
+            return self.model_validate(dict(self) | sections)
+        except ValidationError as error:
+            raise BadInput(explain(error, most=1)) from error
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """The given file, else config.toml in the current folder if there is one, else the defaults."""
+    if path is None and not DEFAULT_FILE.exists():
+        return Settings()
+    path = path or DEFAULT_FILE
+    settings = read_toml(path, Settings)
+    paths = {name: value for name, value in settings.daemon if isinstance(value, Path)}
+    return settings.with_daemon(**{k: path.parent / v.expanduser() for k, v in paths.items()})
+
+
+def _given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
