@@ -1,0 +1,23 @@
+"""A freeway crash-precursor detector. These are its public Python names."""
+
+lazy from detector.model import Model
+lazy from detector.settings import Settings, load_settings
+lazy from feeds.dataset import Dataset, read_dataset
+lazy from feeds.errors import BadInput
+lazy from feeds.stamps import boundary
+lazy from replay.evaluate import evaluate
+lazy from replay.score import write_scores
+lazy from replay.train import train
+
+__all__ = [
+    "BadInput",
+    "Dataset",
+    "Model",
+    "Settings",
+    "boundary",
+    "evaluate",
+    "load_settings",
+    "read_dataset",
+    "train",
+    "write_scores",
+]

@@ -1,0 +1,205 @@
+"""The command line. Imports are lazy, so a command loads only what it uses."""
+
+import json
+import logging
+import math
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from feeds.errors import BadInput
+lazy from detector.combinations import Combination
+lazy from detector.daemon import service
+lazy from detector.model import Model
+lazy from detector.settings import load_settings
+lazy from feeds.arrays import FOREVER, NEVER
+lazy from feeds.dataset import read_dataset
+lazy from feeds.stamps import boundary
+lazy from replay import display
+lazy from replay.demo import demo as run_demo
+lazy from replay.evaluate import evaluate as run_evaluation
+lazy from replay.features import write_features
+lazy from replay.report import summarise, write_report
+lazy from replay.score import write_scores
+lazy from replay.send import replay as send_dataset
+lazy from replay.simulate import simulate as write_simulation
+lazy from replay.train import train as train_model
+
+app = typer.Typer(
+    help="A freeway crash-precursor detector.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Folder = Annotated[Path, Argument(metavar="DATASET", help="A folder with records and stations.")]
+ModelFile = Annotated[Path, Option("--model", help="A model file from train.")]
+Parquet = Annotated[Path, Option(help="The Parquet file to write.")]
+Config = Annotated[Path | None, Option(help="Settings. Default: ./config.toml, if there is one.")]
+From = Annotated[str | None, Option("--from", metavar="DATE", help="Start at this date or time.")]
+Until = Annotated[str | None, Option(metavar="DATE", help="Stop before this date or time.")]
+
+
+@app.command()
+def demo() -> None:
+    """Simulate, train, start the daemon and replay unseen days into it."""
+    run_demo()
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option(help="The dataset folder to write.")],
+    stations: Annotated[int, Option(min=1, max=100_000)] = 16,
+    days: Annotated[int, Option(min=1, max=730)] = 28,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write a simulated freeway as a dataset."""
+    records, crashes = write_simulation(out, stations=stations, days=days, seed=seed)
+    display.say(f"Wrote {records:,} simulated records and {crashes:,} crashes to {out}.")
+
+
+@app.command()
+def features(
+    folder: Folder,
+    out: Parquet,
+    combination: Annotated[str, Option(help="Period and interval in minutes.")] = "10_10",
+    config: Config = None,
+) -> None:
+    """Write one combination's features for every lane and station."""
+    try:
+        window = Combination.parse(combination)
+    except ValueError as error:
+        raise BadInput(f"--combination: {error}") from error
+    dataset = read_dataset(folder, load_settings(config).feed)
+    rows, faults = write_features(dataset, window, out)
+    display.say(f"Wrote {rows:,} rows to {out}.")
+    display.show_input(dataset, faults)
+
+
+@app.command()
+def train(
+    folder: Folder,
+    out: Annotated[Path, Option(help="The model file to write.")],
+    until: Until = None,
+    combination: Annotated[str | None, Option(help="For every model, such as 30_5.")] = None,
+    level: Annotated[str | None, Option(help="For every model: station or lane.")] = None,
+    config: Config = None,
+) -> None:
+    """Fit the classifiers and set their thresholds."""
+    settings = load_settings(config).with_models(combination=combination, level=level)
+    dataset = read_dataset(folder, settings.feed)
+    model = train_model(dataset.between(*_span(None, until, dataset.feed.timezone)), settings)
+    model.save(out)
+    display.show_training(model)
+    display.show_input(dataset, {})
+    display.say(f"Wrote {out}.")
+
+
+@app.command()
+def score(
+    folder: Folder,
+    model_file: ModelFile,
+    out: Parquet,
+    since: From = None,
+    until: Until = None,
+    config: Config = None,
+) -> None:
+    """Write every station's scores, from the model as it was saved."""
+    model = Model.load(model_file)
+    dataset = read_dataset(folder, load_settings(config).feed)
+    start, end = _span(since, until, dataset.feed.timezone or model.timezone)
+    rows, faults = write_scores(dataset, model, out, start=start, end=end)
+    display.say(f"Wrote {rows:,} rows to {out}.")
+    display.show_input(dataset, faults)
+
+
+@app.command()
+def evaluate(
+    folder: Folder,
+    model_file: ModelFile,
+    out: Annotated[Path, Option(help="The folder for the report.")],
+    since: From = None,
+    until: Until = None,
+    config: Config = None,
+) -> None:
+    """Measure the error rates on days after the training."""
+    settings, model = load_settings(config), Model.load(model_file)
+    dataset = read_dataset(folder, settings.feed)
+    start, end = _span(since, until, dataset.feed.timezone or model.timezone)
+    result = run_evaluation(dataset, model, settings, start=start if since else None, end=end)
+    summary = summarise(result, settings.operator_model)
+    write_report(result, summary, out)
+    display.show_summary(summary)
+    display.show_input(dataset, result.faults)
+    display.say(f"Wrote report.html, summary.json and alarms.jsonl to {out}.")
+
+
+@app.command()
+def run(
+    config: Config = None,
+    stations: Annotated[Path | None, Option(help="The stations table.")] = None,
+    model: Annotated[Path | None, Option(help="A model file from train.")] = None,
+    state: Annotated[Path | None, Option(help="The folder for the journal.")] = None,
+    ingest: Annotated[str | None, Option(metavar="ENDPOINT", help="Where rows come in.")] = None,
+    alarms: Annotated[str | None, Option(metavar="ENDPOINT", help="Where alarms go out.")] = None,
+    http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where /metrics is.")] = None,
+) -> None:
+    """Run the daemon. Once ready, it prints its addresses as one line of JSON."""
+    settings = load_settings(config).with_daemon(
+        stations=stations, model=model, state=state, ingest=ingest, alarms=alarms, http=http
+    )
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s", force=True)
+    service.run(settings, on_ready=lambda endpoints: typer.echo(json.dumps(endpoints)))
+
+
+@app.command()
+def replay(
+    folder: Folder,
+    to: Annotated[str, Option(metavar="ENDPOINT", help="The daemon's ingest.")],
+    speed: Annotated[str, Option(metavar="FACTOR|max", help="1 is real time.")] = "max",
+    since: From = None,
+    until: Until = None,
+    config: Config = None,
+) -> None:
+    """Send a dataset to a running daemon, and wait until it is scored."""
+    factor = _factor(speed)
+    dataset = read_dataset(folder, load_settings(config).feed)
+    dataset = dataset.between(*_span(since, until, dataset.feed.timezone))
+    outcome = send_dataset(dataset, to, speed=factor)
+    display.show_replay(outcome)
+    if "records" in outcome.errors:
+        raise BadInput(f"{to} refused records of {folder}: {outcome.errors['records']}")
+
+
+def _span(since: str | None, until: str | None, zone: str) -> tuple[int, int]:
+    return boundary(since, zone) if since else NEVER, boundary(until, zone) if until else FOREVER
+
+
+def _factor(speed: str) -> float:
+    try:
+        if (factor := math.inf if speed == "max" else float(speed)) >= 0.001:
+            return factor
+    except ValueError:
+        pass
+    raise BadInput(f"--speed: {speed!r} is neither max nor a factor of 0.001 or more")
+
+
+def main() -> None:
+    # The matrices are small, and threads cost more than they save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="crashcast: %(message)s")
+    try:
+        app(prog_name="crashcast")
+    except BadInput as error:
+        sys.exit(f"crashcast: {error}")
+    except OSError as error:
+        sys.exit(
+            f"crashcast: {error.filename}: {error.strerror}"
+            if error.filename
+            else f"crashcast: {error}"
+        )

@@ -1,0 +1,1 @@
+"""History through the detector: train, score, evaluate, replay and simulate."""

@@ -1,0 +1,86 @@
+"""Results on the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from detector.counts import THRESHOLDS
+from detector.model import Model
+from feeds.dataset import Dataset
+from feeds.stamps import iso
+from replay.report import percent
+from replay.send import Outcome
+
+SIMULATED = "Simulated data: this says nothing about accuracy on a real road."
+
+
+def say(text: str | Table) -> None:
+    """Print without markup, so that a user's own text stays as it is."""
+    Console(markup=False, highlight=False, emoji=False, soft_wrap=isinstance(text, str)).print(text)
+
+
+def table(*headings: str) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for number, heading in enumerate(headings):
+        result.add_column(heading, justify="right" if number else "left", overflow="fold")
+    return result
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n) or "none"
+
+
+def show_input(dataset: Dataset, faults: Mapping[str, int]) -> None:
+    if faults:
+        say(f"Impossible readings, treated as missing: {listed(faults)}.")
+    if dataset.duplicates:
+        say(f"Records that repeat a station, lane and time, ignored: {dataset.duplicates:,}.")
+    if dataset.simulated:
+        say(SIMULATED)
+
+
+def show_training(model: Model) -> None:
+    training = model.training
+    start, end = (iso(time, model.timezone) for time in (training.start, training.end))
+    say(f"Trained on {training.crashes:,} crashes and {training.controls:,} controls.")
+    say(f"The records run from {start} to {end}.")
+    if left_out := training.crashes_left_out:
+        say(f"Crashes left out, with no station near, no data or no control: {left_out:,}.")
+
+
+def show_summary(summary: Mapping[str, Any]) -> None:
+    say(f"Evaluated {summary['dataset']} from {summary['from']} to {summary['until']}.")
+    models = summary["models"]
+    if summary["labels"] == "none":
+        say("The dataset has no crash log, so there are no error rates.")
+    else:
+        rates = table(
+            "model",
+            "threshold",
+            "crashes",
+            "crash error",
+            "by chance",
+            "non-crash error",
+            "overall error",
+        )
+        keys = ("crash_error", "chance_crash_error", "noncrash_error", "overall_error")
+        for at in THRESHOLDS:
+            for name, each in models.items():
+                figures = (percent(each[at].get(key)) for key in keys)
+                rates.add_row(name, at, str(each["counts"]["crashes"]), *figures)
+        say(rates)
+    if summary["labels"] != "cases":
+        say(f"Alarms raised: {listed({name: each['alarms'] for name, each in models.items()})}.")
+    if summary["reports_unplaced"]:
+        say(f"Crash reports with no station near, left out: {summary['reports_unplaced']:,}.")
+
+
+def show_replay(outcome: Outcome) -> None:
+    say(f"Records: {listed(outcome.records)}. Crash reports: {listed(outcome.crashes)}.")
+    if "crashes" in outcome.errors:
+        say(f"The first report rejected: {outcome.errors['crashes']}")
+    if outcome.records["late"] or not outcome.records["accepted"] + outcome.records["rejected"]:
+        say("Late and duplicate records are not scored. To score them, use a new --state folder.")

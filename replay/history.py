@@ -1,0 +1,81 @@
+"""Walking a dataset corridor by corridor and block by block, behind a progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+from detector.model import Model
+from detector.settings import LabelSettings
+from feeds.crashes import CrashLog, Report
+from feeds.dataset import Dataset
+from feeds.errors import BadInput
+from feeds.grid import BLOCK_CELLS, Site
+from feeds.period import check_step
+from feeds.records import Records
+from feeds.stations import Network
+
+
+@contextmanager
+def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, shown only on a terminal. Call the value to advance it."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+        bar = bars.add_task(task, total=total)
+        yield lambda done: bars.advance(bar, done)
+
+
+def walk(
+    dataset: Dataset, step: int, task: str, cells: int = BLOCK_CELLS
+) -> Iterator[tuple[int, Site, Iterator[Records]]]:
+    """Each corridor that has records: its number, its site, and its blocks."""
+    with progress(task, dataset.size) as advance:
+
+        def blocks(site: Site, records: Records) -> Iterator[Records]:
+            for block in site.blocks(records, cells):
+                yield block
+                advance(len(block))
+
+        for number, records in dataset.records.items():
+            site = Site(dataset.network.corridors[number], dataset.periods, step, dataset.feed)
+            yield number, site, blocks(site, records)
+
+
+def check_fit(dataset: Dataset, model: Model) -> None:
+    """Refuse data that the model cannot read."""
+    try:
+        check_step(dataset.periods, model.period)
+    except BadInput as error:
+        raise BadInput(f"{dataset.folder}: {error}") from error
+    check_lanes(dataset, [name for name, p in model.predictors.items() if p.level == "lane"])
+
+
+def check_lanes(dataset: Dataset, lane_models: list[str]) -> None:
+    if lane_models and not any(records.lane.any() for records in dataset.records.values()):
+        raise BadInput(
+            f"{dataset.folder}: its records are for whole stations, "
+            f"but lanes are needed by {', '.join(lane_models)}"
+        )
+
+
+def by_corridor(reports: list[Report], network: Network) -> list[list[Report]]:
+    """Each corridor's reports, routed as the daemon routes them."""
+    log = CrashLog(network)
+    routed: list[list[Report]] = [[] for _ in network.corridors]
+    for report in reports:
+        for number, each in log.add(report):
+            routed[number].append(each)
+    return routed
+
+
+def unplaced(reports: list[Report], dataset: Dataset, rules: LabelSettings) -> int:
+    """Reports in these days with no station near: often a road that is spelled another way."""
+    network, (first, last) = dataset.network, dataset.span
+    count = 0
+    for report in {report.key: report for report in reports}.values():
+        if first <= report.time <= last and not report.withdrawn:
+            number = network.corridor(report.road, report.direction)
+            corridor = None if number is None else network.corridors[number]
+            count += corridor is None or corridor.station_at(report.milepost, rules.radius) is None
+    return count

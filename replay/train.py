@@ -1,0 +1,165 @@
+"""`train`: fit every classifier on a case-control sample, then set its thresholds."""
+
+import numpy as np
+
+from detector.classifiers import CLASSIFIERS
+from detector.classifiers.base import Options, moments
+from detector.combinations import combinations
+from detector.labels import guard_rows
+from detector.model import Model, Predictor, Thresholds, Training
+from detector.scorer import Scorer, Scores
+from detector.settings import Settings
+from feeds.arrays import MINUTE, Floats
+from feeds.dataset import Dataset
+from feeds.errors import BadInput
+from feeds.period import grid_step
+from replay import thresholds
+from replay.history import check_lanes, progress, walk
+from replay.sample import Sample, draw, gather
+
+MIN_CRASHES = 5
+# A slice is supported when at least this share of the sample has something in it.
+MIN_COVERAGE = 0.5
+
+
+def train(dataset: Dataset, settings: Settings) -> Model:
+    step = grid_step(dataset.periods)
+    options = settings.models.options()
+    check_lanes(dataset, [name for name, each in options.items() if each.level == "lane"])
+    views = {
+        name: Options(combination=each.combination, level=each.level, inputs=each.inputs)
+        for name, each in options.items()
+    }
+    # Slices of one step show how far back the sample's data reaches.
+    longest = max(settings.windows.longest, *(view.window.period for view in views.values()))
+    minutes = step // MINUTE
+    probe = Options(combination=f"{max(longest // minutes * minutes, minutes)}_{minutes}")
+    sample = draw(dataset, settings)
+    gather(
+        sample,
+        dataset,
+        step,
+        {probe, *(v for v in views.values() if v.window.fits(step))},
+        settings,
+    )
+    reach = _reach(dataset, sample, probe)
+    for name, view in views.items():
+        if not view.window.fits(step) or view.window.period > reach:
+            grid = combinations(settings.windows.intervals, settings.windows.longest)
+            usable = [str(each) for each in grid if each.fits(step) and each.period <= reach]
+            raise BadInput(
+                f"{dataset.folder}: cannot support {view.combination} for {name}: it has {step} s "
+                f"steps, reaching {reach} minutes back from a case's guard time. "
+                f"It supports {', '.join(usable) or 'no combination of the grid'}"
+            )
+
+    tables = {name: _table(dataset, sample, view) for name, view in views.items()}
+    predictors = {
+        name: _fit(name, views[name], options[name], *tables[name], seed=settings.training.seed)
+        for name in options
+    }
+    _, crash = tables[settings.operator_model]
+    first, last = dataset.span
+    return Model(
+        period=step,
+        timezone=dataset.feed.timezone,
+        training=Training(
+            start=first,
+            end=min(last + int(dataset.periods.max()), dataset.end),
+            stations=[*dataset.network.corridors[number].stations for number in dataset.records],
+            crashes=sum(crash),
+            controls=len(crash) - sum(crash),
+            crashes_left_out=sample.crashes - sum(crash),
+            simulated=dataset.simulated,
+        ),
+        alarms=settings.alarms,
+        predictors=predictors,
+        thresholds=_thresholds(dataset, sample, predictors, step, settings),
+    )
+
+
+def _table(dataset: Dataset, sample: Sample, view: Options) -> tuple[list[Floats], list[bool]]:
+    rows, crash = sample.table(view)
+    if min(sum(crash), len(crash) - sum(crash)) < MIN_CRASHES:
+        raise BadInput(
+            f"{dataset.folder}: too little to train on: {sum(crash)} of its {sample.crashes} "
+            f"crashes have a station, data and a control, and {MIN_CRASHES} are needed. A control "
+            "is the same weekday and clock time in another week, so train on two weeks or more"
+        )
+    return rows, crash
+
+
+def _reach(dataset: Dataset, sample: Sample, probe: Options) -> int:
+    """The minutes before the guard time in which most of the sample has data."""
+    rows, _ = _table(dataset, sample, probe)
+    slices = probe.window.period // probe.window.interval
+    known = ~np.isnan(np.concatenate(rows)).reshape(len(rows), slices, -1)
+    covered = known.any(axis=2).mean(axis=0) >= MIN_COVERAGE
+    return int(np.logical_and.accumulate(covered).sum()) * probe.window.interval
+
+
+def _fit(
+    name: str, view: Options, options: Options, rows: list[Floats], crash: list[bool], *, seed: int
+) -> Predictor:
+    x = np.concatenate(rows)
+    y = np.repeat(crash, list(map(len, rows)))
+    # A feature that one class never shows cannot be compared.
+    used = ~np.isnan(x[y]).all(axis=0) & ~np.isnan(x[~y]).all(axis=0)
+    if not used.any():
+        raise BadInput(f"{name}: the crashes and the controls have no feature in common")
+    centre, variance = moments(x[:, used])
+    scale = np.where(variance > 1e-12, np.sqrt(variance), 1)
+    classifier = CLASSIFIERS[name].fit((x[:, used] - centre) / scale, y, options=options, seed=seed)
+    names = np.array([feature.name for feature in view.window.features(view.inputs)])
+    fitted = {"columns": names[used].tolist(), "centre": centre, "scale": scale}
+    return Predictor.model_validate(dict(view) | fitted | {"classifier": classifier})
+
+
+def _thresholds(
+    dataset: Dataset,
+    sample: Sample,
+    predictors: dict[str, Predictor],
+    step: int,
+    settings: Settings,
+) -> dict[str, Thresholds]:
+    scored = {}
+    for number, site, blocks in walk(dataset, step, "Scoring the training days"):
+        scorer = Scorer(site, predictors)
+        scored[number] = Scores.join([scorer.score(records) for records in blocks])
+    result = {}
+    with progress("Setting thresholds", len(predictors)) as advance:
+        for index, name in enumerate(predictors):
+            streams = {
+                number: thresholds.Stream(
+                    dataset.network.corridors[number], s.times, s.values[index]
+                )
+                for number, s in scored.items()
+            }
+            crashes, others = _classes(streams, sample, settings)
+            level, rules = thresholds.balanced(crashes, others), settings.alarms
+            result[name] = (
+                thresholds.by_budget(list(streams.values()), others, level, rules, step)
+                if sample.labels
+                else thresholds.by_share(others, rules.control_share, level)
+            )
+            advance(1)
+    return result
+
+
+def _classes(
+    streams: dict[int, thresholds.Stream], sample: Sample, settings: Settings
+) -> tuple[Floats, Floats]:
+    """The scores of the crashes, and the sorted scores of the non-crash samples."""
+    crashes, others = [], []
+    for number, stream in streams.items():
+        points = [(point.time, point.station, point.crash) for point in sample.points[number]]
+        times, stations, crash = np.array(points, int).reshape(-1, 3).T
+        scored = stream.scores == stream.scores
+        rows = guard_rows(stream.times, scored, times, stations, settings.labels)
+        scores = stream.scores[rows, stations]
+        crashes.append(scores[(rows >= 0) & (crash == 1)])
+        if sample.labels:
+            others.append(stream.scores[scored & ~sample.labels[number].disturbed(stream.times)])
+        else:
+            others.append(scores[(rows >= 0) & (crash == 0)])
+    return np.concatenate(crashes), np.sort(np.concatenate(others))
