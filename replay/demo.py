@@ -86,7 +86,7 @@ def _show_metrics(page: str, models: list[str]) -> None:
     for at in THRESHOLDS:
         for model in models:
             names = ("crash_error_ratio", "noncrash_error_ratio", "overall_error_ratio")
-            figures = (float(values[name, model, at]) for name in names)
+            figures = (values.get((name, model, at)) for name in names)
             rates.add_row(model, at, *map(percent, figures))
     say(rates)
     alarms = table("model", "alarms", "false alarms", "crashes caught", "crashes scored")

@@ -23,14 +23,15 @@ def say(text: str | Table) -> None:
 
 
 def table(*headings: str) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for number, heading in enumerate(headings):
-        result.add_column(heading, justify="right" if number else "left", overflow="fold")
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in headings:
+        words = heading in ("model", "threshold")
+        result.add_column(heading, justify="left" if words else "right", no_wrap=words)
     return result
 
 
 def listed(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n) or "none"
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
 def show_input(dataset: Dataset, faults: Mapping[str, int]) -> None:

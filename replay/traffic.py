@@ -22,11 +22,12 @@ CAPACITY = 2000 * LANES * STEP / HOUR  # vehicles a step
 JAM = CAPACITY * (1 + WAVE_STEPS)  # vehicles in a full link
 BOTTLENECK_EVERY = 8  # links
 
-# Crashes per mile and day: at capacity in smooth traffic, and added by full turbulence.
-SMOOTH_HAZARD = 0.1
-TURBULENT_HAZARD = 10.0
+# Crashes per mile and day: at capacity in smooth traffic, and added by full turbulence. Far more
+# than on a real road, so that a few weeks are enough to train on.
+SMOOTH_HAZARD = 0.15
+TURBULENT_HAZARD = 12.0
 TURBULENCE_MEMORY = 15 * MINUTE / STEP  # steps
-FULL_TURBULENCE = 4.0  # mph of change in a step
+FULL_TURBULENCE = 2.5  # mph of change in a step
 
 
 class Collision(NamedTuple):
@@ -82,9 +83,9 @@ def run_days(weekdays: Ints, links: int, random: np.random.Generator) -> Traffic
 def _demand(weekdays: Ints, random: np.random.Generator) -> Floats:
     """Vehicles a step at the entrance, by step and day. Each rush hour has its own strength."""
     hour = np.arange(STEPS)[:, None] * STEP / HOUR
-    share = 0.08 + 0.5 * np.exp(-(((hour - 13) / 6.5) ** 4)) + np.zeros(len(weekdays))
+    share = 0.08 + 0.5 * np.exp(-(((hour - 12.75) / 7.5) ** 4)) + np.zeros(len(weekdays))
     for peak in (7.75, 17.25):
-        strength = random.uniform(0.1, 0.5, len(weekdays)) * np.where(weekdays < 5, 1, 0.4)
+        strength = random.uniform(0.15, 0.55, len(weekdays)) * np.where(weekdays < 5, 1, 0.4)
         share += strength * np.exp(-((hour - random.normal(peak, 0.5, len(weekdays))) ** 2) / 2)
     return share * CAPACITY
 
