@@ -1,5 +1,6 @@
 """Settings of what comes in, and the reader of every settings file. config.toml describes each."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -50,7 +51,8 @@ class FeedSettings(Section):
 def read_toml[T: Section](path: Path, shape: type[T]) -> T:
     try:
         text = "\n".join(read_text(path, limit=2**20).splitlines())
-        return shape.model_validate(tomllib.loads(text))
+        # By way of JSON, whose strict rules take a string for a path, but not true for a number.
+        return shape.model_validate_json(json.dumps(tomllib.loads(text), default=str), strict=True)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{path}: not valid TOML: {error}") from error
     except ValidationError as error:

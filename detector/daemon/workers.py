@@ -179,11 +179,10 @@ def _work(folder: str, number: int) -> None:
     socket.linger = 0
     socket.connect(f"ipc://{folder}/{number}")
     socket.send_pyobj(Result())
-    while parent.sentinel not in zmq.select([socket, parent.sentinel], [], [])[0]:
+    # A dead parent shows as an error on its sentinel, which wakes the wait with nothing to read.
+    while zmq.select([socket, parent.sentinel], [], [])[0] == [socket]:
         briefing, job = socket.recv_pyobj()
         if briefing:
             engines = _Engines(*briefing)
-        result = engines.do(job)
-        if parent.is_alive():
-            socket.send_pyobj(result)
+        socket.send_pyobj(engines.do(job))
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,61 @@
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+import crashcast as package
+from tests.support import crashcast
+
+
+def test_the_demo_shows_alarms_and_rates_labelled_as_simulated(tmp_path):
+    result = crashcast("demo", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert all(
+        text in result.stdout for text in ("alarm raised", "non-crash error", "Simulated data")
+    )
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("features nowhere --out f", "nowhere: not a folder"),
+        ("features {road} --out f --combination 7_2", "not a combination"),
+        ("features {road} --out .", "not a regular file"),
+        ("train {road} --out m --until tuesday", "'tuesday' is not one moment"),
+        ("train {road} --out m --level road", "'station' or 'lane'"),
+        ("train {road} --out m --config none.toml", "none.toml: No such file"),
+        ("score {road} --model {road}/stations.csv --out f", "not a crashcast model"),
+        ("score {road} --model {model} --out f --from 2030-01-01", "no records then"),
+        ("simulate --out {model}", "Not a directory"),
+        ("run --model {model}", "stations.csv: No such file"),
+        ("run --model {model} --stations {road}/stations.csv --ingest nonsense", "not an address"),
+        ("replay {road} --to nonsense", "not an endpoint"),
+        ("replay {road} --to nonsense --speed 0", "neither max nor a factor"),
+    ],
+)
+def test_bad_input_gives_one_line_and_leaves_nothing(road, model_file, tmp_path, command, message):
+    result = crashcast(*command.format(road=road.folder, model=model_file).split(), cwd=tmp_path)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_terminal_shows_a_progress_bar(tmp_path):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "crashcast", "simulate", "--out", tmp_path, "--days", "1"]
+    shown = b""
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:
+            while chunk := terminal.read(4096):
+                shown += chunk
+    assert b"Simulating" in shown
+
+
+def test_the_public_names_resolve():
+    assert all(callable(getattr(package, name)) for name in package.__all__)

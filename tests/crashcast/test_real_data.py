@@ -1,0 +1,85 @@
+"""The commands as an analyst runs them, on real roads."""
+
+import json
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from detector.counts import Counts
+from tests.daemon import alarms_of
+from tests.support import crashcast, real_data
+
+
+def succeed(*arguments):
+    result = crashcast(*arguments)
+    assert result.returncode == 0, result.stderr
+
+
+def evaluated(dataset, model, out, *span):
+    succeed("evaluate", dataset, "--model", model, "--out", out, *span)
+    events = map(json.loads, (out / "alarms.jsonl").read_text().splitlines())
+    return json.loads((out / "summary.json").read_text()), alarms_of(events)
+
+
+@pytest.fixture(scope="module")
+def chattanooga_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("chattanooga") / "model.json"
+    succeed("train", real_data("chattanooga"), "--until", "2021-02-01", "--out", path)
+    return path
+
+
+def test_chattanooga_is_judged_on_its_cases_and_shows_no_leak(chattanooga_model, tmp_path):
+    dataset = real_data("chattanooga")
+    summary, _ = evaluated(dataset, chattanooga_model, tmp_path)
+    succeed("score", dataset, "--model", chattanooga_model, "--out", tmp_path / "s")
+    scores = pd.read_parquet(tmp_path / "s").sort_values("time")
+    cases = pd.read_csv(dataset / "cases.csv").query("time >= '2021-02-01'")
+    guard = pd.to_datetime(cases.time, utc=True) - pd.Timedelta(minutes=5)
+    cases = cases.assign(time=guard.astype(scores.time.dtype)).sort_values("time")
+    judged = pd.merge_asof(
+        cases, scores, "time", by="station", tolerance=pd.Timedelta(minutes=5)
+    ).dropna()
+    thresholds = json.loads(chattanooga_model.read_text())["thresholds"]
+    for name, figures in summary["models"].items():
+        assert 0.45 < roc_auc_score(judged.crash, judged[name]) < 0.6
+        wrong = (judged[name] >= thresholds[name]["balanced"]) != judged.crash
+        assert figures["balanced"]["overall_error"] == pytest.approx(wrong.mean())
+        assert figures["balanced"]["crash_error"] == pytest.approx(wrong[judged.crash == 1].mean())
+
+
+@pytest.mark.parametrize(
+    ("name", "combination", "supported"),
+    [
+        ("chattanooga", "30_5", "10_1, 3_3, 6_3, 9_3, 5_5, 10_5, 10_10\n"),
+        ("orange", "9_3", "supports 5_5, 10_5"),
+    ],
+)
+def test_train_names_the_combinations_that_the_data_supports(
+    name, combination, supported, tmp_path
+):
+    result = crashcast(
+        "train", real_data(name), "--combination", combination, "--out", tmp_path / "m"
+    )
+    assert f"cannot support {combination}" in result.stderr
+    assert supported in result.stderr
+
+
+def test_oranges_third_week_through_the_daemon(start_daemon, tmp_path):
+    dataset, model = real_data("orange"), tmp_path / "model.json"
+    succeed("train", dataset, "--until", "2022-01-15", "--out", model)
+    summary, alarms = evaluated(dataset, model, tmp_path / "report")
+    daemon = start_daemon(dataset / "stations.csv", model)
+    succeed("replay", dataset, "--to", daemon.ingest, "--from", "2022-01-15")
+    assert daemon.counts() == {name: Counts(**m["counts"]) for name, m in summary["models"].items()}
+    assert daemon.counts()["qda"].crashes == 28
+    assert alarms_of(daemon.events()) == alarms != []
+
+
+def test_a_nashville_morning_through_the_daemon(start_daemon, chattanooga_model, tmp_path):
+    dataset, morning = real_data("nashville"), ("--from", "2024-07-09", "--until", "2024-07-10")
+    _, alarms = evaluated(dataset, chattanooga_model, tmp_path / "report", *morning)
+    daemon = start_daemon(dataset / "stations.csv", chattanooga_model)
+    succeed("replay", dataset, "--to", daemon.ingest, "--speed", "5000", *morning)
+    assert alarms_of(daemon.events()) == alarms != []
+    assert daemon.metrics()["impossible_readings_total", "negative"] > 0

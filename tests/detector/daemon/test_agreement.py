@@ -1,0 +1,144 @@
+"""The daemon gives what the offline commands give."""
+
+import json
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+import zmq
+from pandas.testing import assert_frame_equal
+
+from detector.settings import Settings
+from feeds.arrays import HOUR
+from feeds.records import Records
+from replay.evaluate import evaluate
+from replay.score import write_scores
+from replay.send import replay
+from tests.daemon import alarms_of, expected_alarms, wait_for
+
+
+@pytest.fixture(scope="module")
+def offline(day, model):
+    result = evaluate(day, model, Settings())
+    assert len(result.changes) > 50
+    assert result.crashes_learned > 1
+    return result
+
+
+def assert_agrees(daemon, offline):
+    assert alarms_of(daemon.events()) == expected_alarms(offline)
+    assert daemon.counts() == offline.counts
+
+
+def test_a_replayed_day_gives_the_offline_alarms_and_error_rates(daemon, day, offline):
+    subscriber = daemon.connect(zmq.SUB, "alarms")
+    outcome = replay(day, daemon.ingest)
+    assert (outcome.records["accepted"], outcome.records["late"]) == (day.size, 0)
+    assert_agrees(daemon, offline)
+    heard = [subscriber.recv_json() for _ in offline.changes]
+    assert heard == daemon.events()
+    assert [event["number"] for event in heard] == list(range(1, len(heard) + 1))
+    assert {e["model"] for e in heard if not e["shadow"]} == {"naive_bayes"}
+    metrics = daemon.metrics()
+    for rate, value in offline.counts["qda"].rates("balanced").items():
+        assert metrics[f"{rate}_error_ratio", "qda", "balanced"] == value
+    assert metrics["crashes_learned_total",] == offline.crashes_learned
+
+    assert replay(day, daemon.ingest).records["duplicate"] == day.size
+    assert_agrees(daemon, offline)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_repeated_and_recut_rows_give_the_offline_scores(
+    start_daemon, day, model, model_file, tmp_path, seed
+):
+    config = f"[daemon]\nscores = 'tcp://127.0.0.1:*'\nworkers = {1 + seed % 2}"
+    daemon = start_daemon(day.folder / "stations.csv", model_file, config=config)
+    subscriber = daemon.connect(zmq.SUB, "scores")
+    morning = day.between(day.start + 6 * HOUR, day.start + 10 * HOUR)
+    send_in_disorder(daemon, morning, seed)
+    write_scores(morning, model, tmp_path / "scores.parquet")
+    expected = pd.read_parquet(tmp_path / "scores.parquet")
+    rows = []
+    while len(rows) < len(expected):
+        rows += subscriber.recv_json()
+    got = pd.DataFrame(rows).astype(expected.dtypes)
+    got, expected = (each.set_index(["time", "station"]).sort_index() for each in (got, expected))
+    assert_frame_equal(got, expected, check_exact=True)
+    # With no crash feed, nothing may pass for a non-crash.
+    assert not [key for key in daemon.metrics() if key[0].endswith("error_ratio")]
+
+
+def test_disorder_changes_no_alarm_or_count_while_learning(daemon, day, offline):
+    daemon.send("crashes", [report.to_row() for report in day.reports()] * 2)
+    send_in_disorder(daemon, day, seed=9)
+    assert_agrees(daemon, offline)
+
+
+def send_in_disorder(daemon, dataset, seed):
+    random = np.random.default_rng(seed)
+    rows = Records.join(list(dataset.records.values()))
+    rows = Records.join([rows, rows[random.random(len(rows)) < 0.1]])
+    rows = rows[np.argsort(rows.time + random.uniform(0, 120, len(rows)))]
+    start = 0
+    while start < len(rows):
+        part = rows[start : (start := start + int(random.integers(1, 800)))]
+        if random.random() < 0.5:
+            reply = daemon.send_records(part, dataset.network)
+        else:
+            table = part.to_arrow(dataset.network).to_pylist()
+            reply = daemon.ask(b"records", json.dumps(table, default=str).encode())
+        assert reply["accepted"] + reply["duplicate"] == len(part)
+    daemon.send("end")
+
+
+def halves(daemon, day):
+    """Sends the day until a rush-hour minute is half done, and gives the rest."""
+    rows = Records.join(list(day.records.values())).in_order()
+    cut = np.searchsorted(rows.time, day.start + 17 * HOUR) + 40
+    daemon.send("crashes", [report.to_row() for report in day.reports()])
+    daemon.send_records(rows[:cut], day.network)
+    return rows[cut - 100 :]
+
+
+def test_a_killed_daemon_goes_on_as_if_nothing_happened(
+    start_daemon, daemon, day, model_file, offline
+):
+    rest = halves(daemon, day)
+    before, workers = wait_for(daemon.events), daemon.json("/")["workers"]
+    daemon.process.kill()
+    # They share its output, which ends only when they have exited too.
+    daemon.process.communicate(timeout=30)
+    assert len(workers) == 2
+
+    daemon = start_daemon(day.folder / "stations.csv", model_file)
+    assert daemon.send_records(rest, day.network)["duplicate"] == 100
+    daemon.send("end")
+    assert daemon.events()[: len(before)] == before
+    assert_agrees(daemon, offline)
+
+
+def test_a_killed_worker_is_replaced(daemon, day, offline):
+    rest = halves(daemon, day)
+    os.kill(daemon.json("/")["workers"][0], signal.SIGKILL)
+    daemon.send_records(rest, day.network)
+    daemon.send("end")
+    assert_agrees(daemon, offline)
+    assert daemon.metrics()["worker_restarts_total",] == 1
+
+
+def test_a_new_model_clears_the_old_ones_alarms(
+    start_daemon, daemon, day, model, offline, tmp_path
+):
+    first = offline.changes[0]
+    replay(day.between(day.start, first.time), daemon.ingest)
+    assert first.alarm in [event["alarm"] for event in daemon.json("/api/alarms")]
+    daemon.close()
+    assert daemon.process.returncode == 0
+
+    model.model_copy(update={"timezone": "Asia/Tokyo"}).save(tmp_path / "other.json")
+    daemon = start_daemon(day.folder / "stations.csv", tmp_path / "other.json")
+    assert daemon.json("/api/alarms") == []
+    assert daemon.events()[-1]["reason"] == "reconfigured"

@@ -1,0 +1,220 @@
+import json
+import resource
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+import zmq
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from detector.daemon.duplicates import Seen
+from detector.daemon.journal import Journal
+from detector.settings import Settings
+from feeds import wire
+from feeds.arrays import DAY, HOUR
+from feeds.errors import BadInput
+from feeds.stamps import iso
+from replay.evaluate import evaluate
+from replay.send import replay
+from tests.daemon import wait_for
+from tests.support import T0, crashcast, records
+
+
+def row(second=0, **changes):
+    reading = {"lane": 1, "volume": 9, "occupancy": 5.5, "speed": 61}
+    return {"time": iso(T0 + second), "station": "SIM1-1-00"} | reading | changes
+
+
+def crash(**changes):
+    return {"time": iso(T0), "road": "SIM1-1", "direction": "N", "milepost": 1} | changes
+
+
+def outcome(reply):
+    return reply["accepted"], reply["duplicate"], reply["rejected"]
+
+
+def test_each_row_has_one_outcome(daemon):
+    assert daemon.send("records", [row()]) == {
+        "accepted": 1,
+        "duplicate": 0,
+        "rejected": 0,
+        "errors": [],
+    }
+    rows = [row(speed=1), row(30), row(30), row(station="ghost"), row(speed="fast"), 7, row(lane=9)]
+    rows += [
+        row(time=iso(int(time.time()) + HOUR)),
+        row(60, speed=-5),
+        row(90, volume="9"),
+        row(lane=True),
+    ]
+    reply = daemon.send("records", rows)
+    assert outcome(reply) == (3, 2, 6)
+    assert reply["errors"][:3] == [
+        "records, row 4: station 'ghost' is not in the stations table",
+        "records, row 5: speed 'fast' is not a plain number",
+        "records, row 6: time is empty",
+    ]
+    assert "ahead of the daemon's clock" in reply["errors"][4]
+    metrics = daemon.metrics()
+    assert [metrics["records_total", o] for o in ("accepted", "duplicate", "rejected")] == [4, 2, 6]
+
+
+def test_a_crash_is_keyed_by_its_id_else_its_time_and_place(daemon):
+    assert outcome(daemon.send("crashes", [crash(), crash(), crash(id=7)])) == (2, 1, 0)
+    assert outcome(daemon.send("crashes", [crash(id="7"), crash(id="7", milepost=2)])) == (1, 1, 0)
+    reply = daemon.send("crashes", [crash(road="I-404"), crash(id="7", road="I-404")])
+    assert outcome(reply) == (1, 0, 1)
+    assert "road 'I-404' has no stations" in reply["errors"][0]
+
+
+def test_a_late_report_settles_the_counts_and_moving_it_away_restores_them(
+    daemon, day, model, tmp_path
+):
+    (tmp_path / "crashes.csv").write_text("time,road,direction,milepost\n")
+    replay(replace(day, folder=tmp_path), daemon.ingest)
+    before = daemon.counts()
+    for road, crashes in (("SIM1-1", 1), ("SIM1-2", 1), ("I-404", 0)):
+        daemon.send("crashes", [crash(id="a", road=road, time=iso(day.start + 8 * HOUR))])
+        daemon.send("end")
+        assert daemon.counts()["qda"].crashes == crashes
+    assert (
+        daemon.counts()
+        == before
+        == evaluate(replace(day, folder=tmp_path), model, Settings()).counts
+    )
+
+
+def test_a_malformed_request_gets_its_cause_and_harms_nothing(daemon):
+    odd = pa.table({"time": [[1]], "station": [{"a": 1}], "speed": [b"\xff"]})
+    for frames, cause in [
+        ([b"records"], "two frames"),
+        ([b""], "two frames"),
+        ([b"records", b"[]", b"[]"], "two frames"),
+        ([b"\xffweather", b"[]"], "unknown kind"),
+        ([b"records", b"[{"], "not valid JSON"),
+        ([b"records", b"[" * 100_000], "not valid JSON"),
+        ([b"records", b"{}"], "JSON array"),
+        ([b"records", b'[{"station": "a"}]'], "no column time"),
+        ([b"records", json.dumps([{"time": 1, "station": 1, "speed_mph": 1}]).encode()], "rename"),
+        ([b"records", b"[" + b"0," * wire.MAX_ROWS + b"0]"], "limit"),
+        ([b"records", b" " * (wire.MAX_BYTES + 1)], "limit"),
+        ([b"records.arrow", b"[]"], "not an Arrow IPC stream"),
+        ([b"records.arrow", wire.to_arrow(odd)], "column time holds"),
+        ([b"crashes.arrow", wire.to_arrow(odd)[:-30]], "crashes.arrow"),
+    ]:
+        reply = daemon.ask(*frames)
+        assert reply["accepted"] == 0
+        assert cause in reply["errors"][0]
+    assert outcome(daemon.send("records", [row()])) == (1, 0, 0)
+
+
+CELLS = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=12)
+    | st.sampled_from(
+        ["9999-12-31T23:59:59-23:00", "0001-01-01T00:00+10:00", "1/1/1 1:11", "1e999"]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
+    max_leaves=2,
+)
+
+
+def test_generated_rows_are_each_answered(daemon):
+    keys = st.sampled_from([*row(), *crash(), "id", "logged_at", "withdrawn", "severity", "Time"])
+
+    @settings(max_examples=400)
+    @given(st.lists(st.dictionaries(keys, CELLS, max_size=3), max_size=4))
+    def check(changes):
+        for kind, good in (("records", row()), ("crashes", crash())):
+            reply = daemon.send(kind, [good | each for each in changes])
+            assert sum(outcome(reply)) == len(changes)
+            assert bool(reply["errors"]) == bool(reply["rejected"])
+
+    check()
+    assert daemon.send("end")["errors"] == []
+    assert daemon.metrics()["worker_restarts_total",] == 0
+    assert "Traceback" not in daemon.log.read_text()
+
+
+def test_a_dealer_can_pipeline_with_or_without_a_delimiter(daemon):
+    dealer = daemon.connect(zmq.DEALER)
+    for number in range(60):
+        dealer.send_multipart(
+            [b""] * (number % 2) + [b"records", json.dumps([row(30 * number)]).encode()]
+        )
+    replies = [dealer.recv_multipart() for _ in range(60)]
+    assert [len(frames) for frames in replies] == [1, 2] * 30
+    assert all(json.loads(frames[-1])["accepted"] == 1 for frames in replies)
+
+
+def test_late_rows_are_accepted_and_counted(daemon, day):
+    replay(day.between(day.start, day.start + HOUR), daemon.ingest)
+    assert daemon.send("records", [row()]) | {"errors": 0} == {
+        "accepted": 1, "duplicate": 0, "rejected": 0, "errors": 0, "late": 1,
+    }  # fmt: skip
+
+
+def test_settling_pauses_while_the_crash_feed_is_silent(start_daemon, day, model_file):
+    daemon = start_daemon(
+        day.folder / "stations.csv", model_file, config="daemon.crash_silence = 0.005"
+    )
+    daemon.send("crashes")
+    wait_for(lambda: daemon.metrics()["crash_feed_live",] == 0)
+    daemon.send_records(day.records[0], day.network)
+    daemon.send("end")
+    assert daemon.counts()["qda"].noncrash == 0
+    daemon.send("crashes")
+    daemon.send("end")
+    assert daemon.counts()["qda"].noncrash > 10_000
+
+
+def test_a_feed_coarser_than_the_model_is_refused_once_that_shows(
+    start_daemon, model_file, tmp_path
+):
+    (tmp_path / "s.csv").write_text("station,road,direction,milepost\nSIM1-1-00,I,N,1\n")
+    daemon = start_daemon(tmp_path / "s.csv", model_file)
+    daemon.send("records", [row(300 * number) for number in range(5)])
+    assert "comes every 300 s" in daemon.send("records", [row(1500)])["errors"][0]
+    assert daemon.get("/readyz")[0] == 503
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_rows_that_cannot_be_stored_are_to_be_sent_again(daemon, day):
+    def limit_files(size):
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    limit_files(100_000)
+    reply = daemon.send_records(day.records[0], day.network)
+    assert (reply["retry"], reply["accepted"], daemon.get("/readyz")[0]) == (True, 0, 503)
+    limit_files(resource.RLIM_INFINITY)
+    assert daemon.send_records(day.records[0], day.network)["accepted"] == len(day.records[0])
+    assert daemon.get("/readyz")[0] == 200
+
+
+def test_a_state_folder_has_one_daemon_and_a_format_version(daemon, tmp_path):
+    assert "another daemon" in crashcast(*daemon.arguments, cwd=tmp_path).stderr
+    daemon.close()
+    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
+        db.execute("PRAGMA user_version = 9")
+    with pytest.raises(BadInput, match="format 9"):
+        Journal(tmp_path / "state")
+
+
+def test_the_oldest_keys_are_forgotten_first():
+    seen = Seen(limit=50)
+    days = [
+        records([(day * DAY, station, 0, 1, 1, 1) for station in range(5)]) for day in range(30)
+    ]
+    for each in days:
+        seen.add(each)
+    assert [len(seen.fresh(each)) for each in (days[0], days[-5], days[-1])] == [5, 0, 0]

@@ -1,0 +1,156 @@
+import shutil
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from detector.settings import Settings
+from feeds.arrays import DAY, NEVER
+from feeds.errors import BadInput
+from replay.evaluate import evaluate
+from replay.sample import draw
+from replay.score import write_scores
+from replay.train import train
+from tests.support import SPLIT, T0
+
+
+def test_controls_match_station_weekday_and_clock_in_another_week_with_no_crash_near(road):
+    # This zone's clocks change in the first simulated week.
+    zone = ZoneInfo("Australia/Sydney")
+    sample = draw(
+        replace(road, feed=road.feed.model_copy(update={"timezone": zone.key})), Settings()
+    )
+    pairs = [(n, p, c) for n, points in sample.points.items() for p in points for c in p.candidates]
+    assert len(pairs) > 50
+    for number, crash, control in pairs:
+        one, other = (datetime.fromtimestamp(each.time, zone) for each in (crash, control))
+        assert (one.weekday(), one.time(), crash.station) == (
+            other.weekday(),
+            other.time(),
+            control.station,
+        )
+        assert one.date() != other.date()
+        milepost = road.network.corridors[number].mileposts[control.station]
+        near = sample.labels[number].crashes(control.time - 3600, control.time + 1500)
+        assert all(abs(each.milepost - milepost) > 1 for each in near)
+
+
+def test_nothing_after_the_training_days_reaches_the_model(road, model, tmp_path):
+    crashes = pd.read_csv(road.folder / "crashes.csv", parse_dates=["logged_at"])
+    known = crashes[crashes.logged_at < pd.Timestamp(SPLIT, unit="s", tz="UTC")]
+    late = known.assign(
+        id=known.id + "x", milepost=2, logged_at=pd.Timestamp("2024-05-01", tz="UTC")
+    )
+    pd.concat([known, late]).to_csv(tmp_path / "crashes.csv")
+    early = replace(road, folder=tmp_path).between(NEVER, SPLIT)
+    assert train(early, Settings(alarms=model.alarms)).model_dump() == model.model_dump()
+
+
+def test_thresholds_spend_the_budget_on_the_training_days(road, model):
+    stranger = model.model_copy(
+        update={"training": model.training.model_copy(update={"stations": []})}
+    )
+    result = evaluate(road, stranger, Settings(), end=SPLIT)
+    for name in ("kmeans", "naive_bayes", "qda"):
+        raised = sum(c.model == name and c.kind == "raised" for c in result.changes)
+        assert 0.5 <= raised / result.mile_days[name] <= 1.0
+        rates = result.counts[name].rates("balanced")
+        assert rates["crash"] == pytest.approx(rates["noncrash"], abs=0.05)
+    assert result.mile_days["qda"] == pytest.approx(11 * 14, rel=0.02)
+
+
+def auc(model, dataset, cases, path):
+    write_scores(dataset, model, path, start=SPLIT)
+    cases = cases[cases.time >= pd.Timestamp(SPLIT + 600, unit="s", tz="UTC")]
+    at_guard = cases.assign(time=cases.time - pd.Timedelta(minutes=5)).merge(pd.read_parquet(path))
+    return np.array([roc_auc_score(at_guard.crash, at_guard[name]) for name in model.predictors])
+
+
+@pytest.fixture(scope="module")
+def cases(road):
+    """Every crash with its matched controls, so that only traffic tells them apart."""
+    rows = [
+        (each.time, road.network.corridors[number].stations[each.station], int(each.crash))
+        for number, points in draw(road, Settings()).points.items()
+        for point in points
+        for each in (point, *point.candidates)
+    ]
+    table = pd.DataFrame(rows, columns=["time", "station", "crash"])
+    return table.assign(time=pd.to_datetime(table.time, unit="s", utc=True))
+
+
+def test_the_simulated_hazard_shows_against_matched_controls(road, model, cases, tmp_path):
+    # K-means never sees a label, and its two clusters need not split along the hazard.
+    _, *supervised = auc(model, road, cases, tmp_path / "s")
+    assert min(supervised) > 0.65
+
+
+@pytest.fixture(scope="module")
+def planted(road):
+    """Random daytime cases, where traffic surges and stalls in the quarter hour before a crash."""
+    random, rows = np.random.default_rng(0), road.records[0]
+    times = T0 + DAY * np.arange(21)[:, None] + 3600 * np.arange(9, 17)
+    times = np.repeat(times.ravel(), 3)
+    stations, crash = np.tile([1, 4, 7], len(times) // 3), random.random(len(times)) < 0.4
+    speed, occupancy = rows.speed.copy(), rows.occupancy.copy()
+    for time, station in zip(times[crash], stations[crash], strict=True):
+        near = slice(*np.searchsorted(rows.time, (time - 900, time)))
+        stalled = (rows.station[near] == station) & (rows.time[near] // 120 % 2 == 0)
+        speed[near][stalled] /= 3
+        occupancy[near][stalled] *= 3
+    table = {
+        "time": pd.to_datetime(times, unit="s", utc=True),
+        "station": np.array(road.network.stations)[stations],
+        "crash": crash.astype(int),
+    }
+    records = {0: replace(rows, speed=speed, occupancy=occupancy)}
+    return replace(road, records=records), pd.DataFrame(table)
+
+
+def trained_on(dataset, cases, folder):
+    cases.to_csv(folder / "cases.csv")
+    return train(replace(dataset, folder=folder).between(NEVER, SPLIT), Settings())
+
+
+def test_every_model_finds_a_planted_precursor(planted, tmp_path):
+    assert auc(trained_on(*planted, tmp_path), *planted, tmp_path / "s").min() > 0.9
+
+
+def test_with_shuffled_labels_the_models_do_no_better_than_chance(planted, tmp_path):
+    (dataset, cases), areas = planted, []
+    for seed in range(4):
+        shuffled = cases.assign(crash=np.random.default_rng(seed).permutation(cases.crash))
+        areas.append(
+            auc(trained_on(dataset, shuffled, tmp_path), dataset, shuffled, tmp_path / "s")
+        )
+    assert np.abs(np.mean(areas, axis=0) - 0.5).max() < 0.06
+
+
+def test_each_model_takes_its_own_combination_level_and_inputs(road, day):
+    models = {
+        "kmeans": {"combination": "6_1"},
+        "naive_bayes": {"combination": "30_5", "level": "lane"},
+        "qda": {"combination": "9_3", "inputs": "both"},
+        "online": {"combination": "10_5", "level": "lane", "inputs": "changes"},
+    }
+    model = train(road.between(NEVER, T0 + 11 * DAY), Settings(models=models))
+    assert [len(each.columns) for each in model.predictors.values()] == [18, 36, 30, 6]
+    result = evaluate(day, model, Settings())
+    assert result.crashes_learned
+    assert all(counts.crashes and counts.noncrash > 20_000 for counts in result.counts.values())
+    whole = {number: rows[rows.lane == 1] for number, rows in day.records.items()}
+    whole = {number: replace(rows, lane=rows.lane * 0) for number, rows in whole.items()}
+    with pytest.raises(BadInput, match="lanes are needed by naive_bayes, online"):
+        evaluate(replace(day, records=whole), model, Settings())
+
+
+def test_too_little_to_learn_from_is_refused(road, tmp_path):
+    with pytest.raises(BadInput, match="two weeks or more"):
+        train(road.between(NEVER, T0 + 6 * DAY), Settings())
+    shutil.copy(road.folder / "stations.csv", tmp_path)
+    with pytest.raises(BadInput, match="no crashes or cases table"):
+        train(replace(road, folder=tmp_path), Settings())

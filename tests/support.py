@@ -1,0 +1,62 @@
+"""Small builders that many tests use."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from feeds.arrays import DAY
+from feeds.crashes import Report
+from feeds.grid import Site
+from feeds.records import Records
+from feeds.settings import FeedSettings
+from feeds.stations import Corridor
+from replay.simulate import START
+
+ROOT = Path(__file__).parents[1]
+SPLIT = START + 14 * DAY
+T0 = START
+NAN = float("nan")
+
+
+def real_data(name):
+    folder = ROOT.parent / "shared" / "data" / name
+    if not folder.is_dir():
+        pytest.skip(f"the {name} dataset is not at {folder}")
+    return folder
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def crashcast(*arguments, cwd=None):
+    command = [sys.executable, "-m", "crashcast", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=200)
+
+
+def corridor(mileposts=(0.0,), *, lanes=0, direction="N"):
+    names = tuple(f"s{number}" for number in range(len(mileposts)))
+    return Corridor(
+        "I-1", direction, names, np.array(mileposts, float), np.full(len(names), lanes), 0
+    )
+
+
+def site(stations=1, *, period=30, step=60, lanes=0):
+    road = corridor(np.arange(stations) / 2, lanes=lanes)
+    return Site(road, np.full(stations, period), step, FeedSettings())
+
+
+def records(rows):
+    """From (seconds after T0, station, lane, volume, occupancy, speed)."""
+    time, station, lane, *values = np.array(rows, float).T
+    keys = (time.astype(int) + T0, station.astype(np.int32), lane.astype(np.int8))
+    return Records(*keys, *(each.astype(np.float32) for each in values))
+
+
+def report(minute, milepost=0.0, *, logged=5, **more):
+    time = T0 + int(minute * 60)
+    return Report(time, "I-1", "N", milepost, time + logged * 60, **more)
