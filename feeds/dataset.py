@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
-from zoneinfo import available_timezones
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
 from feeds.period import check_periods, declared_periods, infer_period
 from feeds.records import COLUMNS, Records, parse_records
-from feeds.settings import FeedSettings, Section, Zone, read_toml
+from feeds.settings import FeedSettings, Section, Zone, known_zone, read_toml
 from feeds.stamps import iso
 from feeds.stations import Network, read_stations
 from feeds.table import Table
-from feeds.table_files import SUFFIXES, read_table
+from feeds.table_files import SUFFIXES, read_pieces
+
+PIECE_ROWS = 2**18
 
 
 class Description(Section):
@@ -99,14 +100,12 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     zone = description.timezone
     parts: dict[int, list[Records]] = {}
     rows = 0
-    for path in _files(source):
-        table = read_table(path, COLUMNS)
+    for table in (*read_pieces(path, COLUMNS, rows=PIECE_ROWS) for path in _files(source)):
         zone = zone or _column_zone(table)
         feed = feed.model_copy(update={"timezone": zone or feed.timezone})
         parsed = parse_records(table, network, feed)
         table.check()
         rows += len(table)
-        del table
         for corridor, part in parsed.by_corridor(network):
             parts.setdefault(corridor, []).append(part)
     if not rows:
@@ -143,8 +142,12 @@ def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints
 
 
 def _column_zone(table: Table) -> str:
-    zone = getattr(table.data.schema.field("time").type, "tz", None)
-    return zone if zone in available_timezones() else ""
+    """A fixed offset, such as -05:00, is not a zone."""
+    zone = getattr(table.column("time").type, "tz", None) or ""
+    try:
+        return known_zone(zone)
+    except ValueError:
+        return ""
 
 
 def _find(folder: Path, table: str) -> Path | None:

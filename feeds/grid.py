@@ -1,8 +1,10 @@
 """The minute grid: a corridor's records as one array of measure by time by station by lane."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -27,10 +29,21 @@ class Site:
     step: int
     feed: FeedSettings
 
+    @cached_property
+    def _period(self) -> int | None:
+        own = self.periods[self.corridor.span]
+        return int(own[0]) if (own == own[0]).all() else None
+
+    def period(self, records: Records) -> Ints | int:
+        """The seconds that each record covers: one number, where all stations agree."""
+        return self._period or self.periods.take(records.station)
+
     def ends(self, records: Records) -> Ints:
         """The end of the step by which each record is complete."""
-        lead = self.periods[self.corridor.span] + self.step - 1 - JITTER
-        return (records.time + lead[records.station - self.corridor.first]) // self.step * self.step
+        ends = records.time + (self.period(records) + self.step - 1 - JITTER)
+        ends //= self.step
+        ends *= self.step
+        return ends
 
     def blocks(self, records: Records, cells: int = BLOCK_CELLS) -> Iterator[Records]:
         """The records in order of time, cut between whole steps."""
@@ -67,61 +80,69 @@ class Grid:
         records = records.in_order()
         times, row = _distinct(self._site.ends(records))
         station = records.station - self._corridor.first
-        period = self._site.periods[records.station]
+        period = self._site.period(records)
         declared = self._corridor.lanes
-        whole = np.where(declared > 0, declared, MAX_LANES)[station]
+        whole = np.where(declared > 0, declared, MAX_LANES).take(station)
         covers = np.where(records.lane > 0, 1, whole)
         volume, occupancy, speed = clean(records, period, covers, self._site.feed, self.faults)
         flow = volume * MINUTE / period
 
         shape = (len(times), len(self._corridor), int(records.lane.max()) + 1)
         cell = (row * shape[1] + station) * shape[2] + records.lane
-        reported = np.zeros(shape, bool)
-        reported.reshape(-1)[cell] = True
+        parts = np.bincount(cell, minlength=math.prod(shape)).reshape(shape)
+        reported = parts > 0
 
-        def total(part: Floats | Bools) -> Floats:
-            return np.bincount(cell, part, reported.size).reshape(shape).astype(float, copy=False)
+        def total(part: Floats) -> Floats:
+            # Clean readings are never negative, so fmax turns only NaN into zero.
+            return np.bincount(cell, np.fmax(part, 0), parts.size).reshape(shape)
+
+        def count(rows: Bools) -> Ints:
+            return np.bincount(cell[rows], minlength=parts.size).reshape(shape)
 
         def mean(part: Floats) -> Floats:
-            known = ~np.isnan(part)
-            return ratio(total(np.where(known, part, 0)), total(known))
+            return ratio(total(part), parts - count(np.isnan(part)))
 
-        timed = ~np.isnan(speed)
-        weighed = timed & ~np.isnan(volume)
-        speeds = [
-            total(np.where(weighed, volume * speed, 0)),
-            total(np.where(weighed, volume, 0)),
-            total(np.where(timed, speed, 0)),
-            total(timed),
-            total(timed & ~weighed),
+        untimed = np.isnan(speed)
+        speeds: list[Floats | Ints] = [
+            total(volume * speed),
+            total(np.where(untimed, 0, volume)),
+            total(speed),
+            parts - count(untimed),
+            count(np.isnan(volume) & ~untimed),
         ]
         # A mean of rates, not a sum of counts, so that a missing part is not less traffic.
         values = np.stack([mean(flow), mean(occupancy), _speed(*speeds)])
+        # More records than fit in a step cover less time than their period says.
+        crowded = parts > self._site.step // self._site.periods[self._corridor.span, None]
+        if crowded.any():
+            self.faults["volume_period_too_short"] += int(crowded.sum())
+            values[0, crowded] = np.nan
         if shape[2] > 1:
             self._add_stations(values, speeds, reported)
         return Block(times, values, reported)
 
-    def _add_stations(self, values: Floats, speeds: list[Floats], reported: Bools) -> None:
+    def _add_stations(self, values: Floats, speeds: list[Floats | Ints], reported: Bools) -> None:
         """Fill lane 0 from the lanes, wherever the feed gave no reading for the whole station."""
         # Undeclared lanes are those seen so far: a later one must not change an earlier minute.
-        highest = (reported * np.arange(reported.shape[2])).max(axis=2)
+        highest = np.zeros(reported.shape[:2], int)
+        for lane in range(1, reported.shape[2]):
+            np.putmask(highest, reported[..., lane], lane)
         lanes = np.maximum(np.maximum.accumulate(highest), self._lanes)
         self._lanes = lanes[-1]
         known = ~np.isnan(values[:2])
-        flow, occupancy = ratio(_over_lanes(np.where(known, values[:2], 0)), _over_lanes(known))
+        flow, occupancy = ratio(_over_lanes(np.fmax(values[:2], 0)), _over_lanes(known))
         station = np.stack([flow * lanes, occupancy, _speed(*map(_over_lanes, speeds))])
         values[..., 0] = np.where(np.isnan(values[..., 0]), station, values[..., 0])
         reported[..., 0] |= highest > 0
 
 
-def _speed(
-    weighted: Floats, vehicles: Floats, plain: Floats, parts: Floats, uncounted: Floats
-) -> Floats:
+def _speed(*sums: Floats | Ints) -> Floats:
     """Weighted by volume, or a plain mean if some part's volume is unknown."""
+    weighted, vehicles, plain, parts, uncounted = sums
     return np.where(uncounted > 0, ratio(plain, parts), ratio(weighted, vehicles))
 
 
-def _over_lanes(values: Floats | Bools) -> Floats:
+def _over_lanes(values: Floats | Ints | Bools) -> Floats:
     total = np.zeros(values.shape[:-1])
     for lane in range(1, values.shape[-1]):
         total += values[..., lane]
@@ -130,6 +151,6 @@ def _over_lanes(values: Floats | Bools) -> Floats:
 
 def _distinct(ends: Ints) -> tuple[Ints, Ints]:
     """The distinct ends, and each row's index among them. They come in long runs."""
-    starts = np.flatnonzero(np.diff(ends, prepend=-1))
+    starts = np.append(0, np.flatnonzero(ends[1:] != ends[:-1]) + 1)
     times, index = np.unique(ends[starts], return_inverse=True)
     return times, np.repeat(index, np.diff(starts, append=len(ends)))

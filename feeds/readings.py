@@ -13,7 +13,7 @@ FLOW_THAT_OCCUPIES = 1200
 
 
 def clean(
-    records: Records, period: Ints, lanes: Ints, feed: FeedSettings, faults: Counter[str]
+    records: Records, period: Ints | int, lanes: Ints, feed: FeedSettings, faults: Counter[str]
 ) -> tuple[Floats, Floats, Floats]:
     """Volume, occupancy and speed, with NaN for what cannot be true, adding to `faults`.
 

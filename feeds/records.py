@@ -53,18 +53,19 @@ class Records:
 
     def by_corridor(self, network: Network) -> Iterator[tuple[int, Self]]:
         """The rows of each corridor that has any, in their present order."""
+        if not len(self):
+            return
+        low, high = network.corridor_of[[self.station.min(), self.station.max()]].tolist()
+        if low == high:
+            yield low, self
+            return
         # The narrowest integers sort fastest.
-        narrow = network.corridor_of.astype(np.min_scalar_type(len(network.corridors)))
-        corridor = narrow[self.station]
-        sizes = np.bincount(corridor)
+        corridor = network.corridor_of.astype(np.min_scalar_type(high)).take(self.station)
         order = np.argsort(corridor, kind="stable")
+        sizes = np.bincount(corridor)
         ends = np.cumsum(sizes)
         for number in np.flatnonzero(sizes).tolist():
-            whole = sizes[number] == len(self)
-            yield (
-                number,
-                self if whole else self[order[ends[number] - sizes[number] : ends[number]]],
-            )
+            yield number, self[order[ends[number] - sizes[number] : ends[number]]]
 
     def to_arrow(self, network: Network, zone: str = "UTC") -> pa.Table:
         numbers, index = np.unique(self.station, return_inverse=True)
@@ -89,7 +90,7 @@ def parse_records(table: Table, network: Network, feed: FeedSettings) -> Records
     time = stamps(table, "time", feed)
     station = network.numbers(table)
     lane = table.integers("lane", most=MAX_LANES).astype(np.int8)
-    declared = network.lanes[station]
+    declared = network.lanes.take(station)
     table.reject(
         (declared > 0) & (lane > declared),
         "lane",

@@ -21,7 +21,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def _known_zone(name: str) -> str:
+def known_zone(name: str) -> str:
     try:
         return name and ZoneInfo(name).key
     except KeyError, ValueError, OSError:
@@ -34,7 +34,7 @@ def _known_period(seconds: int) -> int:
     return seconds
 
 
-type Zone = Annotated[str, AfterValidator(_known_zone)]
+type Zone = Annotated[str, AfterValidator(known_zone)]
 type Period = Annotated[int, AfterValidator(_known_period)]
 
 

@@ -79,7 +79,7 @@ class Network:
     def numbers(self, table: Table) -> Ints:
         """Each row's station number. A row at an unknown station is rejected."""
         words, index = table.words("station")
-        numbers = np.array([self._numbers.get(word, -1) for word in words], np.int32)[index]
+        numbers = np.array([self._numbers.get(word, -1) for word in words], np.int32).take(index)
         table.reject(numbers < 0, "station", "is not in the stations table")
         return numbers
 
@@ -90,7 +90,8 @@ def places(table: Table) -> tuple[list[str], list[str], Floats]:
     directions = [_DIRECTIONS.get(word.lower(), "") for word in table.texts("direction")]
     unknown = np.array([not direction for direction in directions], bool)
     table.reject(unknown, "direction", "is not N, E, S, W, increasing or decreasing")
-    mileposts = table.numbers("milepost")
+    # Single precision would make 53.3 into 53.299999.
+    mileposts = table.numbers("milepost").astype(str).astype(float)
     table.reject(~(np.abs(mileposts) < 1e5), "milepost", "is not a distance in miles")
     return roads, directions, mileposts
 

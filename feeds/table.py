@@ -38,11 +38,14 @@ def quoted(value: object) -> str:
 class Table:
     """Gives columns as arrays. A bad cell marks its row in `bad`, and harms no other row."""
 
-    def __init__(self, source: str, data: pa.Table, *, lines: Ints | None = None) -> None:
+    def __init__(
+        self, source: str, data: pa.Table, *, lines: Ints | None = None, first_row: int = 1
+    ) -> None:
         self.source = source
         self.data = data.rename_columns([column_name(name) for name in data.column_names])
         self.bad: Bools = np.zeros(len(data), bool)
         self._lines = lines
+        self._first_row = first_row
         self._errors: list[tuple[int, str]] = []
 
     def __len__(self) -> int:
@@ -67,7 +70,11 @@ class Table:
         if not rows.any():
             return
         for row in np.flatnonzero(rows & ~self.bad)[:MAX_ERRORS].tolist():
-            place = f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
+            place = (
+                f"row {self._first_row + row}"
+                if self._lines is None
+                else f"line {self._lines[row]}"
+            )
             cell = self.column(name).slice(row, 1).cast(pa.large_string())[0].as_py()
             why = cause if isinstance(cause, str) else cause(row)
             what = f"{quoted(cell)} {why}" if cell and cell.strip() else "is empty"
@@ -80,7 +87,7 @@ class Table:
     def check(self) -> None:
         """Refuse the whole table if any row is bad."""
         if count := int(self.bad.sum()):
-            more = f" ({count:,} bad rows in all)" * (count > 1)
+            more = f" (one of at least {count:,} bad rows)" * (count > 1)
             raise BadInput(self.errors()[0] + more)
 
     def column(self, name: str) -> pa.Array:
@@ -102,7 +109,9 @@ class Table:
 
     def texts(self, name: str, *, required: bool = False) -> list[str]:
         words, index = self.words(name)
-        self.reject(np.array([required and not word for word in words])[index], name, "")
+        # Otherwise every crash whose id is NULL would be a correction of the one before.
+        words = ["" if word.lower() in _BLANK else word for word in words]
+        self.reject(np.array([required and not w for w in words])[index], name, "is not a name")
         return [words[each] for each in index.tolist()]
 
     def parsed(self, name: str, parse: Callable[[str], float]) -> Floats:
@@ -124,7 +133,8 @@ class Table:
         """A comma is a decimal mark, except that in a `count` either mark may group thousands."""
         column = self.column(name)
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
+            values = column.to_numpy(zero_copy_only=False)
+            return np.asarray(values, np.promote_types(values.dtype, np.float32))
         marked = (word for word in self.words(name)[0] if "," in word or "." in word)
         unsure = count and all(map(_GROUPED.fullmatch, marked))
 
@@ -139,7 +149,9 @@ class Table:
 
     def integers(self, name: str, *, most: int) -> Ints:
         """Whole numbers from 0 to `most`. A blank cell is 0."""
-        values = self.numbers(name)
+        column = self.column(name)
+        whole = pa.types.is_integer(column.type) and not column.null_count
+        values = column.to_numpy() if whole else self.numbers(name)
         valid = (values >= 0) & (values <= most) & (values == np.floor(values))
         self.reject(~valid & ~np.isnan(values), name, f"is not a whole number from 0 to {most}")
         return np.where(valid, values, 0).astype(np.int32)

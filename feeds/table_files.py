@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -23,18 +23,32 @@ MAX_TITLE_LINES = 50
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
     """The table in a file, which must have `columns`."""
-    try:
-        table = _parquet(path) if path.suffix.lower() == ".parquet" else _csv(path, columns)
-    except (pa.ArrowException, OSError, csv.Error) as error:
-        raise BadInput(f"{path}: cannot be read: {str(error).splitlines()[0]}") from error
-    table.require(columns)
+    (table,) = read_pieces(path, columns, rows=None)
     return table
 
 
-def _parquet(path: Path) -> Table:
+def read_pieces(path: Path, columns: Sequence[str], *, rows: int | None) -> Iterator[Table]:
+    """The same in pieces, where the format allows, so that a large file is never held twice."""
+    try:
+        parquet = path.suffix.lower() == ".parquet"
+        for table in _parquet(path, rows) if parquet else [_csv(path, columns)]:
+            table.require(columns)
+            yield table
+    except (pa.ArrowException, OSError, csv.Error) as error:
+        raise BadInput(f"{path}: cannot be read: {str(error).splitlines()[0]}") from error
+
+
+def _parquet(path: Path, rows: int | None) -> Iterator[Table]:
     names = pyarrow.parquet.read_schema(path).names
     station = [name for name in names if column_name(name) == "station"]
-    return Table(str(path), pyarrow.parquet.ParquetFile(path, read_dictionary=station).read())
+    with pyarrow.parquet.ParquetFile(path, read_dictionary=station) as file:
+        if rows is None:
+            yield Table(str(path), file.read())
+            return
+        first_row = 1
+        for batch in file.iter_batches(rows):
+            yield Table(str(path), pa.Table.from_batches([batch]), first_row=first_row)
+            first_row += len(batch)
 
 
 def _csv(path: Path, columns: Sequence[str]) -> Table:

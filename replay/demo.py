@@ -17,8 +17,7 @@ from detector.settings import Settings
 from feeds.arrays import DAY, FOREVER, NEVER
 from feeds.dataset import read_dataset
 from feeds.errors import BadInput
-from replay.display import SIMULATED, say, show_replay, show_training, table
-from replay.report import percent
+from replay.display import SIMULATED, percent, say, show_replay, show_training, table
 from replay.send import replay
 from replay.simulate import START, simulate
 from replay.train import train

@@ -11,8 +11,7 @@ from detector.counts import THRESHOLDS
 from detector.model import Model
 from feeds.dataset import Dataset
 from feeds.stamps import iso
-from replay.report import percent
-from replay.send import Outcome
+lazy from replay.send import Outcome
 
 SIMULATED = "Simulated data: this says nothing about accuracy on a real road."
 
@@ -28,6 +27,14 @@ def table(*headings: str) -> Table:
         words = heading in ("model", "threshold")
         result.add_column(heading, justify="left" if words else "right", no_wrap=words)
     return result
+
+
+def percent(rate: object) -> str:
+    """
+    >>> percent(0.5), percent(0.00123), percent(None)
+    ('50.0%', '0.12%', '-')
+    """
+    return f"{rate:.{2 if 0 < rate < 0.01 else 1}%}" if isinstance(rate, float) else "-"
 
 
 def listed(counts: Mapping[str, int]) -> str:

@@ -5,14 +5,15 @@ from collections import Counter
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 import jinja2
+from scipy.stats import binomtest
 
 from detector.counts import THRESHOLDS, Counts, Threshold
 from feeds.files import replacing
 from feeds.stamps import iso
+from replay.display import percent
 from replay.evaluate import Evaluation
 
 FORMAT_VERSION = 1
@@ -70,28 +71,14 @@ def write_report(result: Evaluation, summary: dict[str, Any], folder: Path) -> N
             scratch.write_text(text)
 
 
-def percent(rate: object) -> str:
-    """
-    >>> percent(0.5), percent(0.00123), percent(None)
-    ('50.0%', '0.12%', '-')
-    """
-    return f"{rate:.{2 if 0 < rate < 0.01 else 1}%}" if isinstance(rate, float) else "-"
-
-
 def _rates(counts: Counts, threshold: Threshold) -> dict[str, Any]:
     rates = counts.rates(threshold)
     result: dict[str, Any] = {f"{name}_error": rate for name, rate in rates.items()}
     if "crash" in rates:
-        result["crash_error_interval"] = _wilson(rates["crash"], counts.crashes)
+        # Wilson's interval holds up with few crashes.
+        interval = binomtest(*counts.errors(threshold)["crash"]).proportion_ci(method="wilson")
+        result["crash_error_interval"] = list(map(float, interval))
     if "noncrash" in rates:
         # Flagging as often at random would miss this share of the crashes.
         result["chance_crash_error"] = 1 - rates["noncrash"]
     return result
-
-
-def _wilson(share: float, count: int) -> list[float]:
-    """Wilson's 95% interval, which holds up with few crashes."""
-    z2 = NormalDist().inv_cdf(0.975) ** 2
-    spread = (z2 * (count * share * (1 - share) + z2 / 4)) ** 0.5
-    ends = ((count * share + z2 / 2 + side * spread) / (count + z2) for side in (-1, 1))
-    return [min(max(end, 0.0), 1.0) for end in ends]

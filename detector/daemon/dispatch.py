@@ -33,15 +33,21 @@ class Dispatcher:
         self._pool = pool
         self._gates: list[Gate] = []
         self._untimed: list[Records] = []
-        self._declared = declared_periods(network, feed)
-        if self._declared.all():
-            self._open(self._declared)
+        self._stamps: set[int] = set()
+        declared = declared_periods(network, feed)
+        if declared.all():
+            self._open(declared)
+        elif declared.any():
+            # Waiting to infer the rest would hold up every station for one that may never report.
+            raise BadInput("give a period for every station or for none, or set feed.period")
 
     def records(self, records: Records) -> int:
         """Gives how many rows came after their step had closed."""
         if not self._gates:
             self._untimed.append(records)
-            self._learn_period(final=False)
+            if not self._stamps.issuperset(stamps := np.unique(records.time).tolist()):
+                self._stamps.update(stamps)
+                self._learn_period(final=False)
             return 0
         late = 0
         for number, part in records.by_corridor(self._network):
@@ -78,11 +84,10 @@ class Dispatcher:
     def _learn_period(self, *, final: bool) -> None:
         held = Records.join(self._untimed)
         self._untimed = [held]
-        undeclared = held[self._declared[held.station] == 0]
-        period = infer_period(undeclared, grace=self._feed.grace, final=final)
+        period = infer_period(held, grace=self._feed.grace, final=final)
         try:
             if period:
-                self._open(np.where(self._declared > 0, self._declared, period))
+                self._open(np.full(len(self._network.stations), period))
                 log.info("the feed's period is %d s", period)
                 self._untimed = []
                 self.records(held)

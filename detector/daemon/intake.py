@@ -1,6 +1,7 @@
 """What becomes of a request: each row is rejected, a duplicate, or journalled and passed on."""
 
 import json
+import logging
 import time
 
 import numpy as np
@@ -17,6 +18,8 @@ from feeds.settings import FeedSettings
 from feeds.stations import Network
 from feeds.table import Table
 from feeds.wire import Reply
+
+log = logging.getLogger(__name__)
 
 
 class Intake:
@@ -55,8 +58,11 @@ class Intake:
             self._journal.append("silence", json.dumps(silent).encode())
             self._corridors_heard[silent] = FOREVER
             self._dispatcher.silence(silent)
+            names = ", ".join(self._network.corridors[number].name for number in silent)
+            log.warning("no records for %.0f s from %s", records, names)
         if self._dispatcher.crash_feed_live and self._crashes_heard < now - crashes:
             self._journal.append("crash_silence")
+            log.warning("the crash feed is silent, so settling and learning pause")
             self._dispatcher.crash_feed(live=False)
 
     def recover(self, kind: Kind, payload: bytes, *, current: bool) -> None:

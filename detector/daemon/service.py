@@ -17,7 +17,7 @@ from detector.daemon.intake import Intake
 from detector.daemon.journal import Journal
 from detector.daemon.publisher import Publisher, score_message
 from detector.daemon.status import Status
-from detector.daemon.workers import Pool, WorkerDied
+from detector.daemon.workers import Pool
 from detector.model import Model
 from detector.settings import Settings
 from feeds import wire
@@ -38,10 +38,14 @@ def run(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
     with ExitStack() as resources:
-        daemon = Daemon(settings, resources, stop)
-        daemon.recover()
-        on_ready(daemon.status.endpoints)
-        daemon.serve()
+        try:
+            daemon = Daemon(settings, resources, stop)
+            daemon.recover()
+            if not stop.is_set():
+                on_ready(daemon.status.endpoints)
+                daemon.serve()
+        except sqlite3.Error as error:
+            raise BadInput(f"{settings.daemon.state}: the journal failed: {error}") from error
 
 
 class Daemon:
@@ -57,11 +61,12 @@ class Daemon:
         self.status = Status(list(self._model.predictors), settings.operator_model, simulated)
 
         enter = resources.enter_context
+        listener = enter(sockets.bind_http(own.http))
+        # Its lock comes first, as binding an ipc path takes it away from a running daemon.
+        self._journal = enter(closing(Journal(own.state)))
         self._ingest = enter(sockets.bind_ingest(own.ingest))
         alarms = enter(sockets.bind_publisher(own.alarm_endpoint))
         self._scores = enter(sockets.bind_publisher(own.scores)) if own.scores else None
-        listener = enter(sockets.bind_http(own.http))
-        self._journal = enter(closing(Journal(own.state)))
         self._publisher = Publisher(alarms, self._journal, self.status)
         bound = {"ingest": self._ingest, "alarms": alarms, "scores": self._scores}
         self.status.endpoints = {
@@ -102,7 +107,7 @@ class Daemon:
         while not self._stop.is_set():
             try:
                 self._turn()
-            except WorkerDied as death:
+            except ChildProcessError as death:
                 log.error("%s; rebuilding from the journal", death)
                 self.status.worker_restarts += 1
                 self.recover()
@@ -141,6 +146,11 @@ class Daemon:
         except sqlite3.OperationalError as error:
             self._cannot_store(error)
             reply = wire.Reply(errors=[f"not stored, so send it again: {error}"], retry=True)
+        except Exception as error:
+            # One request that nobody foresaw must not stop the alarms.
+            log.exception("a request could not be handled")
+            self.status.bad_requests += 1
+            reply = wire.Reply(errors=[f"could not be handled: {str(error)[:200]}"])
         else:
             self._storing |= reply.accepted > 0
             if table.source == wire.END:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from pathlib import Path
 
 import zmq
 
@@ -45,6 +46,8 @@ def _bind(kind: int, endpoint: str, options: dict[zmq.SocketOption, int]) -> zmq
         bound.setsockopt(option, value)
     try:
         if endpoint.startswith("ipc://"):
+            if Path(endpoint.removeprefix("ipc://")).is_file():
+                raise BadInput(f"{endpoint}: a file is there, which listening would delete")
             bound.bind(endpoint)
         else:
             host, port = _loopback(endpoint.removeprefix("tcp://"), example="tcp://127.0.0.1:5555")

@@ -27,10 +27,6 @@ type Task = Records | Report | bool
 type Job = dict[int, list[Task]]  # by corridor
 
 
-class WorkerDied(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class Standing:
     """How one corridor stands."""
@@ -106,7 +102,7 @@ class Pool:
         results = []
         for worker in self._workers:
             if not worker.process.is_alive():
-                raise WorkerDied(
+                raise ChildProcessError(
                     f"worker {worker.process.pid} ended with {worker.process.exitcode}"
                 )
             if worker.socket.poll(0):
@@ -117,7 +113,7 @@ class Pool:
                 try:
                     worker.socket.send_pyobj((briefing, worker.waiting), zmq.NOBLOCK)
                 except zmq.Again:
-                    raise WorkerDied(f"worker {worker.process.pid} hung up") from None
+                    raise ChildProcessError(f"worker {worker.process.pid} hung up") from None
                 self._unbriefed.discard(worker)
                 worker.busy, worker.busy_rows = True, worker.waiting_rows
                 worker.waiting, worker.waiting_rows = {}, 0

@@ -32,7 +32,7 @@ def test_the_demo_shows_alarms_and_rates_labelled_as_simulated(tmp_path):
         ("score {road} --model {model} --out f --from 2030-01-01", "no records then"),
         ("simulate --out {model}", "Not a directory"),
         ("run --model {model}", "stations.csv: No such file"),
-        ("run --model {model} --stations {road}/stations.csv --ingest nonsense", "not an address"),
+        ("run --model {model} --stations {road}/stations.csv --http nonsense", "not an address"),
         ("replay {road} --to nonsense", "not an endpoint"),
         ("replay {road} --to nonsense --speed 0", "neither max nor a factor"),
     ],

@@ -189,3 +189,11 @@ def test_reports_come_in_the_order_logged_and_a_later_row_corrects(tmp_path):
         (54, 25),
         (55, 25),
     ]
+
+
+def test_crashes_with_a_placeholder_for_an_id_stay_apart(tmp_path):
+    rows = [f"2024-07-18T1{hour}:00Z,I-24,W,54,NULL" for hour in range(3)]
+    reports = read(
+        tmp_path, crashes="\n".join(["time,road,direction,milepost,id", *rows])
+    ).reports()
+    assert len({report.key for report in reports}) == 3

@@ -82,3 +82,9 @@ def test_a_crash_belongs_to_the_nearest_station_upstream_else_the_nearest(
 ):
     mileposts = [0.7, 1.2, 2.2][:: 1 if direction == "N" else -1]
     assert corridor(mileposts, direction=direction).station_at(milepost, 1.0) == station
+
+
+def test_a_detector_that_reports_faster_than_its_period_loses_its_volume():
+    values, _, faults = place([(second, 0, 0, 5, 4, 60) for second in (0, 10, 20)], period=30)
+    assert_allclose(values[0, 0], (NAN, 4, 60))
+    assert faults == {"volume_period_too_short": 1}

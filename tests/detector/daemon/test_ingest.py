@@ -218,3 +218,12 @@ def test_the_oldest_keys_are_forgotten_first():
     for each in days:
         seen.add(each)
     assert [len(seen.fresh(each)) for each in (days[0], days[-5], days[-1])] == [5, 0, 0]
+
+
+def test_periods_for_only_some_stations_are_refused_at_the_start(model_file, tmp_path):
+    (tmp_path / "stations.csv").write_text(
+        "station,road,direction,milepost,period\na,I,N,1,30\nb,I,N,2,"
+    )
+    free = ("--ingest", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0")
+    result = crashcast("run", "--model", model_file, *free, cwd=tmp_path)
+    assert "stations.csv: give a period for every station" in result.stderr

@@ -64,3 +64,10 @@ def test_nothing_listens_beyond_loopback(host):
     ):
         with pytest.raises(BadInput, match="only on loopback"):
             bind(address)
+
+
+def test_an_ipc_endpoint_never_replaces_a_file(tmp_path):
+    (tmp_path / "mine").write_text("kept")
+    with pytest.raises(BadInput, match="a file is there"):
+        sockets.bind_ingest(f"ipc://{tmp_path}/mine")
+    assert (tmp_path / "mine").read_text() == "kept"
