@@ -1,4 +1,4 @@
-"""The one engine, live and offline: records and reports in, scores and alarm changes out.
+"""The one engine, live and offline: minutes and reports in, scores and alarm changes out.
 
 It is deterministic, and knows no socket, file or wall clock. Corridors are independent, so each
 has its own.
@@ -19,14 +19,14 @@ from detector.scorer import Scorer, Scores, station_scores
 from detector.settings import LabelSettings
 from feeds.arrays import FOREVER, NEVER
 from feeds.crashes import Report
-from feeds.grid import Site
-from feeds.records import Records
+from feeds.grid import Block
+from feeds.stations import Corridor
 
 
 class Engine:
     def __init__(
         self,
-        site: Site,
+        corridor: Corridor,
         model: Model,
         rules: LabelSettings,
         *,
@@ -35,14 +35,13 @@ class Engine:
     ) -> None:
         self.now = NEVER  # data time
         self._model = model
-        self._scorer = Scorer(site, model.predictors)
-        self.faults = self._scorer.grid.faults
+        self._scorer = Scorer(model.period, model.predictors)
         self.samples: Counter[str] = Counter()  # scored, by model
-        labels = Labels(site.corridor, rules)
+        labels = Labels(corridor, rules)
         thresholds = {name: model.thresholds[name] for name in model.predictors}
         self._ledger = Ledger(thresholds, labels, history=history)
         self._alarms = [
-            Alarms(name, site.corridor, levels, model.alarms, site.step)
+            Alarms(name, corridor, levels, model.alarms, model.period)
             for name, levels in thresholds.items()
         ]
         self._learners = {
@@ -65,9 +64,9 @@ class Engine:
         """Take a report. However early it comes, it teaches nothing before its `logged_at`."""
         self._ledger.report(report)
 
-    def advance(self, records: Records) -> tuple[Scores, list[Change]]:
-        """Take all the records of one or more steps, each newer than any before."""
-        times, inputs = self._scorer.inputs(records)
+    def advance(self, block: Block) -> tuple[Scores, list[Change]]:
+        """Take one or more steps, each newer than any before."""
+        times, inputs = self._scorer.inputs(block)
         values = [
             self._learners[name].score(times, inputs[name], paused=self._paused)
             if name in self._learners

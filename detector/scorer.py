@@ -1,4 +1,4 @@
-"""From one corridor's records to its features and scores."""
+"""From one corridor's grid to its features and scores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from detector.classifiers.base import Classifier
 from detector.model import Predictor
 from detector.windows import Frame, Windows
 from feeds.arrays import Floats, Ints
-from feeds.grid import Grid, Site
-from feeds.records import Records
+from feeds.grid import Block
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,20 +26,19 @@ class Scores:
 class Scorer:
     """Scores with the model frozen as it was saved."""
 
-    def __init__(self, site: Site, predictors: Mapping[str, Predictor]) -> None:
-        self.grid = Grid(site)
+    def __init__(self, step: int, predictors: Mapping[str, Predictor]) -> None:
         minutes = max(each.window.period for each in predictors.values())
-        self._windows = Windows(step=site.step, minutes=minutes)
+        self._windows = Windows(step=step, minutes=minutes)
         self._predictors = predictors
 
-    def score(self, records: Records) -> Scores:
-        times, inputs = self.inputs(records)
+    def score(self, block: Block) -> Scores:
+        times, inputs = self.inputs(block)
         scores = [station_scores(p.classifier, inputs[n]) for n, p in self._predictors.items()]
         return Scores(times, np.stack(scores))
 
-    def inputs(self, records: Records) -> tuple[Ints, dict[str, Floats]]:
+    def inputs(self, block: Block) -> tuple[Ints, dict[str, Floats]]:
         """Each model's standardised features, as feature by time by station by lane."""
-        frame = self._windows.push(self.grid.place(records))
+        frame = self._windows.push(block)
         shared: dict[object, Floats] = {}
         inputs = {name: _inputs(frame, each, shared) for name, each in self._predictors.items()}
         return frame.times, inputs

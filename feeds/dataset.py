@@ -1,6 +1,9 @@
 """A dataset: a folder of records and stations, with crashes or cases if it has them."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, Self
 
@@ -97,26 +100,40 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     description = Description.of(folder)
     network = read_stations(_need(folder, "stations"))
     source = _need(folder, "records")
-    zone = description.timezone
-    parts: dict[int, list[Records]] = {}
-    rows = 0
-    for table in (*read_pieces(path, COLUMNS, rows=PIECE_ROWS) for path in _files(source)):
-        zone = zone or _column_zone(table)
-        feed = feed.model_copy(update={"timezone": zone or feed.timezone})
-        parsed = parse_records(table, network, feed)
-        table.check()
-        rows += len(table)
-        for corridor, part in parsed.by_corridor(network):
-            parts.setdefault(corridor, []).append(part)
+    pieces = (*read_pieces(path, COLUMNS, rows=PIECE_ROWS) for path in _files(source))
+    first = list(islice(pieces, 1))
+    zone = description.timezone or "".join(map(_column_zone, first)) or feed.timezone
+    feed = feed.model_copy(update={"timezone": zone})
+    records, rows = _gather(chain(first, pieces), network, feed)
     if not rows:
         raise BadInput(f"{source}: holds no records")
-    records = {number: Records.join(parts.pop(number)).in_order() for number in sorted(parts)}
     try:
         periods = _periods(list(records.values()), network, feed)
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from error
     duplicates = rows - sum(map(len, records.values()))
     return Dataset(folder, feed, description.simulated, network, periods, records, duplicates)
+
+
+def _gather(
+    pieces: Iterable[Table], network: Network, feed: FeedSettings
+) -> tuple[dict[int, Records], int]:
+    """Each corridor's records in order, and how many rows were read."""
+
+    def split(table: Table) -> list[tuple[int, Records]]:
+        records = parse_records(table, network, feed)
+        table.check()
+        return list(records.by_corridor(network))
+
+    parts: dict[int, list[Records]] = {}
+    rows = 0
+    with ThreadPoolExecutor(2) as threads:
+        for number, part in (*each for each in threads.map(split, pieces, buffersize=4)):
+            parts.setdefault(number, []).append(part)
+            rows += len(part)
+        numbers = sorted(parts)
+        joined = threads.map(lambda number: Records.join(parts.pop(number)).in_order(), numbers)
+        return dict(zip(numbers, joined, strict=True)), rows
 
 
 def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints:

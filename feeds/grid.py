@@ -17,7 +17,7 @@ from feeds.settings import FeedSettings
 from feeds.stations import MAX_LANES, Corridor
 
 # Steps times stations in a block: enough to hide Python's overhead, few enough to stay in cache.
-BLOCK_CELLS = 16_000
+BLOCK_CELLS = 32_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +71,20 @@ class Grid:
 
     def __init__(self, site: Site) -> None:
         self.faults: Counter[str] = Counter()
-        self._site = site
+        self.site = site
         self._corridor = site.corridor
         self._lanes = site.corridor.lanes
 
     def place(self, records: Records) -> Block:
         # A fixed order of addition makes the result the same however the rows arrived.
         records = records.in_order()
-        times, row = _distinct(self._site.ends(records))
+        times, row = _distinct(self.site.ends(records))
         station = records.station - self._corridor.first
-        period = self._site.period(records)
+        period = self.site.period(records)
         declared = self._corridor.lanes
         whole = np.where(declared > 0, declared, MAX_LANES).take(station)
         covers = np.where(records.lane > 0, 1, whole)
-        volume, occupancy, speed = clean(records, period, covers, self._site.feed, self.faults)
+        volume, occupancy, speed = clean(records, period, covers, self.site.feed, self.faults)
         flow = volume * MINUTE / period
 
         shape = (len(times), len(self._corridor), int(records.lane.max()) + 1)
@@ -113,7 +113,7 @@ class Grid:
         # A mean of rates, not a sum of counts, so that a missing part is not less traffic.
         values = np.stack([mean(flow), mean(occupancy), _speed(*speeds)])
         # More records than fit in a step cover less time than their period says.
-        crowded = parts > self._site.step // self._site.periods[self._corridor.span, None]
+        crowded = parts > self.site.step // self.site.periods[self._corridor.span, None]
         if crowded.any():
             self.faults["volume_period_too_short"] += int(crowded.sum())
             values[0, crowded] = np.nan

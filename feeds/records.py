@@ -44,12 +44,17 @@ class Records:
     def detector(self) -> Ints:
         return self.station * SLOTS + self.lane
 
+    @property
+    def _key(self) -> Ints:
+        return self.time << 24 | self.detector
+
     def in_order(self) -> Self:
         """Sorted by time, station and lane. Of rows that share all three, the first wins."""
-        key = self.time << 24 | self.detector
-        if (key[1:] > key[:-1]).all():
+        # Most data is in order already, which short stretches show without a copy of it all.
+        keys = (self[at : at + 2**16 + 1]._key for at in range(0, len(self), 2**16))
+        if all((key[1:] > key[:-1]).all() for key in keys):
             return self
-        return self[np.unique(key, return_index=True)[1]]
+        return self[np.unique(self._key, return_index=True)[1]]
 
     def by_corridor(self, network: Network) -> Iterator[tuple[int, Self]]:
         """The rows of each corridor that has any, in their present order."""

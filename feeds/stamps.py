@@ -13,8 +13,9 @@ from feeds.errors import BadInput
 from feeds.settings import FeedSettings
 from feeds.table import Table, quoted
 
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1980, 2100))
-_PER_SECOND = frozendict(s=1, ms=1e3, us=1e6, ns=1e9)
+_EARLIEST, _LATEST = (int(datetime(y, 1, 1, tzinfo=UTC).timestamp()) for y in (1980, 2100))
+_PER_SECOND = frozendict(s=1, ms=10**3, us=10**6, ns=10**9)
+_NO_TICKS = -(2**63)
 _NUMERIC_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)\b")
 _HAS_CLOCK = re.compile(r"\d:\d\d|\dT\d{4}")
 _NOT_A_TIME = "is not a date and time such as 2024-07-08T06:00:00-05:00"
@@ -24,15 +25,18 @@ def stamps(table: Table, name: str, feed: FeedSettings, *, required: bool = True
     """A column of times. A blank cell that is not `required` is NEVER."""
     column = table.column(name)
     if pa.types.is_timestamp(column.type) and column.type.tz:
-        ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
-        seconds = ticks / _PER_SECOND[column.type.unit]
+        unit = _PER_SECOND[column.type.unit]
+        ticks = column.cast(pa.int64()).fill_null(_NO_TICKS).to_numpy()
+        blank, seconds = ticks == _NO_TICKS, (ticks + unit // 2) // unit
     else:
         order = feed.date_order or _date_order(table.words(name)[0])
-        seconds = table.parsed(name, lambda word: _instant(_moment(word, order), feed.timezone))
-    valid = (seconds >= _EARLIEST) & (seconds < _LATEST)
-    table.reject(np.isnan(seconds) & required, name, _NOT_A_TIME)
-    table.reject(~valid & ~np.isnan(seconds), name, "is not between 1980 and 2100")
-    return np.where(valid, np.rint(seconds), NEVER).astype(np.int64)
+        parsed = table.parsed(name, lambda word: _instant(_moment(word, order), feed.timezone))
+        blank, seconds = np.isnan(parsed), np.rint(np.nan_to_num(parsed)).astype(np.int64)
+    invalid = (seconds < _EARLIEST) | (seconds >= _LATEST)
+    table.reject(blank & required, name, _NOT_A_TIME)
+    table.reject(invalid & ~blank, name, "is not between 1980 and 2100")
+    seconds[invalid] = NEVER
+    return np.asarray(seconds)
 
 
 def boundary(text: str, zone: str) -> int:

@@ -59,18 +59,19 @@ def evaluate(
     routed = by_corridor(reports or [], network)
     judged = np.zeros(0 if cases is None else len(cases.time), bool)
 
-    for number, site, blocks in walk(dataset, model.period, "Evaluating", cells):
+    for number, grid, blocks in walk(dataset, model.period, "Evaluating", cells):
+        corridor = grid.site.corridor
         # On cases nothing is learned: most of each window belongs to neither class.
-        engine = Engine(site, model, rules, learn=reports is not None)
+        engine = Engine(corridor, model, rules, learn=reports is not None)
         engine.crash_feed(live=reports is not None)
         for report in routed[number]:
             engine.report(report)
         parts = []
-        for records in blocks:
-            scores, changes = engine.advance(records)
+        for block in blocks:
+            scores, changes = engine.advance(block)
             result.changes += changes
             for name, values in zip(model.predictors, scores.values, strict=True):
-                result.mile_days[name] += mile_days(site.corridor, values, model.period)
+                result.mile_days[name] += mile_days(corridor, values, model.period)
             if cases is not None:
                 parts.append(scores)
         if cases is None:
@@ -78,14 +79,14 @@ def evaluate(
         else:
             here = network.corridor_of[cases.station] == number
             judged |= here
-            stations = cases.station[here] - site.corridor.first
+            stations = cases.station[here] - corridor.first
             counts = _on_cases(
                 Scores.join(parts), cases.time[here], stations, cases.crash[here], model, rules
             )
         result.counts = {name: total + counts[name] for name, total in result.counts.items()}
-        result.faults += engine.faults
+        result.faults += grid.faults
         result.crashes_learned += engine.crashes_learned
-        last = Labels(site.corridor, rules, routed[number]).crashes(
+        last = Labels(corridor, rules, routed[number]).crashes(
             engine.now - rules.settle * MINUTE + 1, engine.now
         )
         result.crashes_unsettled += sum(crash.station is not None for crash in last)

@@ -10,7 +10,7 @@ from detector.combinations import Combination
 from detector.windows import Windows
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from feeds.grid import BLOCK_CELLS, Grid
+from feeds.grid import BLOCK_CELLS
 from feeds.period import grid_step
 from replay.history import walk
 from replay.output import station_table
@@ -32,16 +32,15 @@ def write_features(
     with station_table(
         out, columns, zone=dataset.feed.timezone, simulated=dataset.simulated
     ) as write:
-        for _, site, blocks in walk(dataset, step, "Computing features", BLOCK_CELLS // 4):
-            grid, windows = Grid(site), Windows(step=step, minutes=combination.period)
-            for records in blocks:
-                block = grid.place(records)
+        for _, grid, blocks in walk(dataset, step, "Computing features", BLOCK_CELLS // 4):
+            windows = Windows(step=step, minutes=combination.period)
+            for block in blocks:
                 values = windows.push(block).features(features, combination.interval, "all")
                 kept = ~np.isnan(values).all(axis=0)
                 kept[..., : block.reported.shape[-1]] |= block.reported
                 row, station, lane = np.nonzero(kept)
                 table = [lane.astype(np.int8), *(column[kept] for column in values)]
-                write(site.corridor, block.times[row], station, table)
+                write(grid.site.corridor, block.times[row], station, table)
                 rows += len(row)
             faults += grid.faults
     return rows, faults

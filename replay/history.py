@@ -1,6 +1,7 @@
 """Walking a dataset corridor by corridor and block by block, behind a progress bar."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -11,7 +12,7 @@ from detector.settings import LabelSettings
 from feeds.crashes import CrashLog, Report
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from feeds.grid import BLOCK_CELLS, Site
+from feeds.grid import BLOCK_CELLS, Block, Grid, Site
 from feeds.period import check_step
 from feeds.records import Records
 from feeds.stations import Network
@@ -28,18 +29,23 @@ def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
 
 def walk(
     dataset: Dataset, step: int, task: str, cells: int = BLOCK_CELLS
-) -> Iterator[tuple[int, Site, Iterator[Records]]]:
-    """Each corridor that has records: its number, its site, and its blocks."""
-    with progress(task, dataset.size) as advance:
+) -> Iterator[tuple[int, Grid, Iterator[Block]]]:
+    """Each corridor that has records: its number, its grid, and that grid's blocks."""
+    with progress(task, dataset.size) as advance, ThreadPoolExecutor(1) as thread:
 
-        def blocks(site: Site, records: Records) -> Iterator[Records]:
-            for block in site.blocks(records, cells):
-                yield block
-                advance(len(block))
+        def blocks(grid: Grid, records: Records) -> Iterator[Block]:
+            def place(part: Records) -> Block:
+                advance(len(part))
+                return grid.place(part)
+
+            # One thread, which keeps the order, prepares the next block while this one is used.
+            return thread.map(place, grid.site.blocks(records, cells), buffersize=2)
 
         for number, records in dataset.records.items():
-            site = Site(dataset.network.corridors[number], dataset.periods, step, dataset.feed)
-            yield number, site, blocks(site, records)
+            grid = Grid(
+                Site(dataset.network.corridors[number], dataset.periods, step, dataset.feed)
+            )
+            yield number, grid, blocks(grid, records)
 
 
 def check_fit(dataset: Dataset, model: Model) -> None:

@@ -31,7 +31,11 @@ def station_table(
     with (
         replacing(path) as scratch,
         pyarrow.parquet.ParquetWriter(
-            scratch, schema, use_dictionary=["station"], write_statistics=["time"]
+            scratch,
+            schema,
+            use_dictionary=["station"],
+            write_statistics=["time"],
+            column_encoding={"time": "DELTA_BINARY_PACKED"},
         ) as writer,
     ):
 

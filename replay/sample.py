@@ -15,7 +15,6 @@ from detector.windows import Windows
 from feeds.arrays import DAY, MINUTE, Floats
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from feeds.grid import Grid
 from replay.history import by_corridor, unplaced, walk
 
 
@@ -86,14 +85,14 @@ def gather(
 ) -> None:
     """Fill in each point's features for each view."""
     rules = settings.labels
-    for number, site, blocks in walk(dataset, step, "Drawing the sample"):
+    for number, _, blocks in walk(dataset, step, "Drawing the sample"):
         points = [*(point, *point.candidates) for point in sample.points[number]]
         if not points:
             continue
         times, stations = np.array([(point.time, point.station) for point in points]).T
-        grid, windows = Grid(site), Windows(step=step, minutes=max(v.window.period for v in views))
-        for records in blocks:
-            frame = windows.push(grid.place(records))
+        windows = Windows(step=step, minutes=max(view.window.period for view in views))
+        for block in blocks:
+            frame = windows.push(block)
             oldest = times - (rules.guard + rules.max_age) * MINUTE
             here = np.flatnonzero((times >= frame.times[0]) & (oldest <= frame.times[-1]))
             for view in views if len(here) else ():

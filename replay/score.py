@@ -27,14 +27,16 @@ def write_scores(
     zone = dataset.feed.timezone or model.timezone
     rows, faults = 0, Counter[str]()
     with station_table(out, columns, zone=zone, simulated=simulated) as write:
-        for _, site, blocks in walk(dataset, model.period, "Scoring"):
-            scorer = Scorer(site, model.predictors)
-            for records in blocks:
-                scores = scorer.score(records)
+        for _, grid, blocks in walk(dataset, model.period, "Scoring"):
+            scorer = Scorer(model.period, model.predictors)
+            for block in blocks:
+                scores = scorer.score(block)
                 wanted = (scores.times >= start) & (scores.times <= end)
                 kept = ~np.isnan(scores.values).all(axis=0) & wanted[:, None]
                 row, station = np.nonzero(kept)
-                write(site.corridor, scores.times[row], station, [v[kept] for v in scores.values])
+                write(
+                    grid.site.corridor, scores.times[row], station, [v[kept] for v in scores.values]
+                )
                 rows += len(row)
-            faults += scorer.grid.faults
+            faults += grid.faults
     return rows, faults

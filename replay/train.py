@@ -123,9 +123,9 @@ def _thresholds(
     settings: Settings,
 ) -> dict[str, Thresholds]:
     scored = {}
-    for number, site, blocks in walk(dataset, step, "Scoring the training days"):
-        scorer = Scorer(site, predictors)
-        scored[number] = Scores.join([scorer.score(records) for records in blocks])
+    for number, _, blocks in walk(dataset, step, "Scoring the training days"):
+        scorer = Scorer(step, predictors)
+        scored[number] = Scores.join([scorer.score(block) for block in blocks])
     result = {}
     with progress("Setting thresholds", len(predictors)) as advance:
         for index, name in enumerate(predictors):

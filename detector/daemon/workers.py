@@ -18,7 +18,7 @@ from detector.scorer import Scores
 from detector.settings import Settings
 from feeds.arrays import DAY, Ints
 from feeds.crashes import Report
-from feeds.grid import Site
+from feeds.grid import Grid, Site
 from feeds.records import Records
 from feeds.stations import Network
 
@@ -131,7 +131,9 @@ class _Engines:
     """One worker's share of the corridors."""
 
     def __init__(self, network: Network, model: Model, settings: Settings, periods: Ints) -> None:
-        self._sites = [Site(c, periods, model.period, settings.feed) for c in network.corridors]
+        self._grids = [
+            Grid(Site(c, periods, model.period, settings.feed)) for c in network.corridors
+        ]
         self._model = model
         self._settings = settings
         self._engines: dict[int, Engine] = {}
@@ -140,10 +142,12 @@ class _Engines:
         result = Result()
         daemon = self._settings.daemon
         for number, tasks in job.items():
-            site = self._sites[number]
+            grid = self._grids[number]
             if number not in self._engines:
                 rules, history = self._settings.labels, daemon.history * DAY
-                self._engines[number] = Engine(site, self._model, rules, history=history)
+                self._engines[number] = Engine(
+                    grid.site.corridor, self._model, rules, history=history
+                )
             engine = self._engines[number]
             for _, group in groupby(tasks, type):
                 records = []
@@ -155,12 +159,12 @@ class _Engines:
                             engine.report(task)
                         case live:
                             engine.crash_feed(live=live)
-                for block in site.blocks(Records.join(records)) if records else ():
-                    scores, changes = engine.advance(block)
+                for block in grid.site.blocks(Records.join(records)) if records else ():
+                    scores, changes = engine.advance(grid.place(block))
                     result.changes += changes
                     result.scores += [(number, scores)] if daemon.scores else []
             result.standings[number] = Standing(
-                engine.now, engine.counts(), engine.faults, engine.samples, engine.crashes_learned
+                engine.now, engine.counts(), grid.faults, engine.samples, engine.crashes_learned
             )
         return result
 

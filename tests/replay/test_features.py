@@ -8,7 +8,6 @@ from detector.settings import Settings
 from detector.windows import Windows
 from feeds.dataset import read_dataset
 from feeds.errors import BadInput
-from feeds.grid import Grid
 from replay.features import write_features
 from replay.history import walk
 from tests import pandas_features
@@ -37,10 +36,9 @@ def test_every_combination_equals_pandas_on_nashville(nashville, interval):
         for name, each in trailing.items()
     }
     windows, compared = Windows(step=60, minutes=45), 0
-    for _, site, blocks in walk(dataset, 60, ""):
-        grid = Grid(site)
-        for records in blocks:
-            frame = windows.push(grid.place(records))
+    for _, _, blocks in walk(dataset, 60, ""):
+        for block in blocks:
+            frame = windows.push(block)
             rows = 45 + (frame.times - int(wide.index[0].timestamp())) // 60
             for combination in combinations([interval], 45):
                 features = combination.features("both")

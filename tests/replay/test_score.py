@@ -74,11 +74,12 @@ def test_shuffled_and_repeated_rows_change_no_score(scored, day, whole, tmp_path
 @given(cells=st.integers(1, 3000))
 def test_the_block_size_changes_no_score(day, model, cells):
     def scores(cells):
-        _, site, blocks = next(
-            walk(day.between(day.start + 6 * HOUR, day.start + 12 * HOUR), 60, "", cells)
-        )
-        scorer = Scorer(site, model.predictors)
-        return Scores.join([scorer.score(each) for each in blocks]).values
+        morning = day.between(day.start + 6 * HOUR, day.start + 12 * HOUR)
+        corridors = [
+            Scores.join(list(map(Scorer(60, model.predictors).score, blocks))).values
+            for _, _, blocks in walk(morning, 60, "", cells)
+        ]
+        return np.concatenate(corridors, axis=2)
 
     assert_array_equal(scores(cells), scores(10**6))
 
