@@ -48,10 +48,10 @@ def against_peers(folder, model):
     rows = table("size", "crashcast", "pandas", "ratio", "Polars", "ratio")
     for size in SIZES:
         ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
-        own, _ = timed("crashcast", "score", folder / size, "--model", model, "--out", ours, runs=3)
+        own, _ = timed("crashcast", "score", folder / size, "--model", model, "--out", ours, runs=2)
         cells = []
         for library in ("pandas", "polars"):
-            other, _ = timed("benchmarks.peer", library, folder / size, model, theirs, runs=3)
+            other, _ = timed("benchmarks.peer", library, folder / size, model, theirs, runs=2)
             if size != "large":
                 check_agreement(ours, theirs)
             cells += [f"{other:.1f} s", f"{other / own:.1f}x"]

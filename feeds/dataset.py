@@ -1,5 +1,6 @@
 """A dataset: a folder of records and stations, with crashes or cases if it has them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from feeds.cases import Cases, read_cases
 from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
 from feeds.period import check_periods, declared_periods, infer_period
-from feeds.records import COLUMNS, Records, parse_records
+from feeds.records import COLUMNS, Pile, Records, parse_records
 from feeds.settings import FeedSettings, Section, Zone, known_zone, read_toml
 from feeds.stamps import iso
 from feeds.stations import Network, read_stations
@@ -125,15 +126,13 @@ def _gather(
         table.check()
         return list(records.by_corridor(network))
 
-    parts: dict[int, list[Records]] = {}
+    piles: defaultdict[int, Pile] = defaultdict(Pile)
     rows = 0
-    with ThreadPoolExecutor(2) as threads:
-        for number, part in (*each for each in threads.map(split, pieces, buffersize=4)):
-            parts.setdefault(number, []).append(part)
+    with ThreadPoolExecutor(1) as thread:
+        for number, part in (*each for each in thread.map(split, pieces, buffersize=2)):
+            piles[number].add(part)
             rows += len(part)
-        numbers = sorted(parts)
-        joined = threads.map(lambda number: Records.join(parts.pop(number)).in_order(), numbers)
-        return dict(zip(numbers, joined, strict=True)), rows
+    return {number: piles.pop(number).records().in_order() for number in sorted(piles)}, rows
 
 
 def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints:

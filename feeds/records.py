@@ -18,6 +18,8 @@ MEASURES = ("volume", "occupancy", "speed")
 COLUMNS = ("time", "station", *MEASURES)
 SLOTS = MAX_LANES + 1  # detectors at a station: its lanes, and lane 0 for the whole
 
+_TYPES = ("int64", "int32", "int8", "float32", "float32", "float32")
+
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -84,6 +86,20 @@ class Records:
         )
 
 
+class Pile:
+    """Records that grow in place. Joining pieces at the end would hold them all twice."""
+
+    def __init__(self) -> None:
+        self._columns = [bytearray() for _ in _TYPES]
+
+    def add(self, records: Records) -> None:
+        for pile, column, kind in zip(self._columns, vars(records).values(), _TYPES, strict=True):
+            pile += np.ascontiguousarray(column, kind).data
+
+    def records(self) -> Records:
+        return Records(*map(np.frombuffer, self._columns, _TYPES, strict=True))
+
+
 def parse_records(table: Table, network: Network, feed: FeedSettings) -> Records:
     """A record for every row of the table, including those that it marks as bad."""
     table.require(("time", "station"))
@@ -102,5 +118,7 @@ def parse_records(table: Table, network: Network, feed: FeedSettings) -> Records
         lambda row: f"is more than the {declared[row]} that the stations table gives",
     )
     with np.errstate(over="ignore"):
-        values = [table.numbers(m, count=m == "volume").astype(np.float32) for m in MEASURES]
+        values = [
+            table.numbers(m, count=m == "volume").astype(np.float32, copy=False) for m in MEASURES
+        ]
     return Records(time, station, lane, *values)
