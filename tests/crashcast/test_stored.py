@@ -1,0 +1,35 @@
+"""What users stored must open in every later version. The files here are never regenerated."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from crashcast import Model, Settings, read_dataset, write_scores
+from replay.send import replay
+from tests.support import ROOT
+
+every_format = pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").iterdir()))
+
+
+@every_format
+def test_a_stored_model_scores_a_stored_dataset_as_it_did(stored, tmp_path):
+    dataset = read_dataset(stored, Settings().feed)
+    write_scores(dataset, Model.load(stored / "model.json"), tmp_path / "s")
+    expected = json.loads((stored / "expected.json").read_text())["last_scores"]
+    last = pd.read_parquet(tmp_path / "s").iloc[-1]
+    assert {name: last[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+@every_format
+def test_stored_state_keeps_its_rows_and_events(stored, start_daemon, tmp_path):
+    (tmp_path / "state").mkdir()
+    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
+        db.executescript((stored / "journal.sql").read_text())
+    daemon = start_daemon(stored / "stations.csv", stored / "model.json")
+    outcome = replay(read_dataset(stored, Settings().feed), daemon.ingest)
+    assert (outcome.records["duplicate"], outcome.crashes["duplicate"]) == (12, 1)
+    events = json.loads((stored / "expected.json").read_text())["events"]
+    assert daemon.events()[: len(events)] == events != []
