@@ -97,7 +97,7 @@ class Frame:
         if (level, steps) not in self._sums:
             if steps == 1:
                 values = self._series[..., _LANES[level]]
-                sums = np.empty((3, *values.shape))
+                sums: Floats = np.empty((3, *values.shape))
                 sums[0] = values == values
                 # Clean readings are never negative, so this turns only NaN into zero.
                 np.fmax(values, 0, out=sums[1])

@@ -127,7 +127,7 @@ class Table:
                 causes[each] = str(error)
         if causes:
             self.reject(np.isin(index, list(causes)), name, lambda row: causes[int(index[row])])
-        return values[index]
+        return np.asarray(values[index])
 
     def numbers(self, name: str, *, count: bool = False) -> Floats:
         """A comma is a decimal mark, except that in a `count` either mark may group thousands."""

@@ -59,4 +59,4 @@ class Online(Classifier):
         return self.model_copy(update={"weights": weights, "intercept": float(river.intercept)})
 
     def score(self, x: Floats) -> Floats:
-        return np.clip(present(x)[0], -CLIP, CLIP) @ self.weights + self.intercept
+        return np.asarray(np.clip(present(x)[0], -CLIP, CLIP) @ self.weights + self.intercept)
