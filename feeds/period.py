@@ -12,6 +12,7 @@ from feeds.stations import Network
 
 JITTER = 2  # seconds by which a controller's stamps may wander
 _STRETCH = 100_000  # rows
+_ENOUGH = 10  # gaps between a station's stamps, before they say anything of its period
 
 
 def grid_step(periods: Ints) -> int:
@@ -54,14 +55,55 @@ def check_periods(records: Records, network: Network, periods: Ints, declared: I
     station = detector // SLOTS
     total = np.bincount(station)
     fitting = np.bincount(station, np.abs(gaps - periods[station]) <= 2 * JITTER)
-    for number in np.flatnonzero((total >= 10) & (fitting < total / 2)).tolist():
-        usual = _usual(gaps[station == number])
+    for number in np.flatnonzero((total >= _ENOUGH) & (fitting < total / 2)).tolist():
+        own = gaps[station == number]
+        usual = _usual(own) or (0 if fitting[number] else int(np.median(own)))
         # Stamps further apart than a declared period are only missing records.
         if usual and (usual < periods[number] or (usual > periods[number] > declared[number])):
             raise BadInput(
                 f"station {network.stations[number]} reports every {usual} s, not every "
                 f"{periods[number]} s; give its period in the stations table"
             )
+
+
+class PeriodWatch:
+    """Finds the stations of a live feed whose stamps belie the period inferred from the others."""
+
+    def __init__(self, network: Network, period: int) -> None:
+        self._network = network
+        self._period = period
+        self._proven = np.zeros(len(network.stations), bool)
+        self._belied = np.zeros(len(network.stations), bool)
+        self._unproven: list[Records] = []
+
+    def sift(self, records: Records) -> tuple[Records, list[str]]:
+        """The rows that can be read at the period, and a complaint for each other station."""
+        doubtful = ~self._proven[records.station]
+        if not doubtful.any():
+            return records, []
+        heard = Records.join([*self._unproven, records[doubtful]]).in_order()
+        detector, gaps = _gaps(heard)
+        station = detector // SLOTS
+        # One fitting gap is proof, so a station that was only dropping records comes back.
+        self._proven[station[np.abs(gaps - self._period) <= 2 * JITTER]] = True
+        self._belied |= np.bincount(station, minlength=len(self._belied)) >= _ENOUGH
+        self._belied &= ~self._proven
+        self._unproven = [_newest(heard[~self._proven[heard.station]])]
+        belied = self._belied[records.station]
+        return records[~belied], [
+            f"station {self._network.stations[number]} does not report every {self._period} s, "
+            "so its records are stored but not scored; give each period in the stations table"
+            for number in np.unique(records.station[belied]).tolist()
+        ]
+
+
+def _newest(records: Records) -> Records:
+    """Of rows in order of time, the last few of each detector."""
+    records = records[np.argsort(records.detector, kind="stable")]
+    detector = records.detector
+    keep = np.ones(len(records), bool)
+    keep[:-_ENOUGH] = detector[:-_ENOUGH] != detector[_ENOUGH:]
+    return records[keep]
 
 
 def _gaps(records: Records) -> tuple[Ints, Ints]:

@@ -10,7 +10,7 @@ from feeds.arrays import Ints
 from feeds.crashes import CrashLog, Report
 from feeds.errors import BadInput
 from feeds.grid import Site
-from feeds.period import check_step, declared_periods, infer_period
+from feeds.period import PeriodWatch, check_step, declared_periods, infer_period
 from feeds.records import Records
 from feeds.settings import FeedSettings
 from feeds.stations import Network
@@ -34,6 +34,8 @@ class Dispatcher:
         self._gates: list[Gate] = []
         self._untimed: list[Records] = []
         self._stamps: set[int] = set()
+        self._watch: PeriodWatch | None = None  # only if the period was inferred
+        self._complaints: set[str] = set()
         declared = declared_periods(network, feed)
         if declared.all():
             self._open(declared)
@@ -41,21 +43,25 @@ class Dispatcher:
             # Waiting to infer the rest would hold up every station for one that may never report.
             raise BadInput("give a period for every station or for none, or set feed.period")
 
-    def records(self, records: Records) -> int:
-        """Gives how many rows came after their step had closed."""
+    def records(self, records: Records) -> tuple[int, list[str]]:
+        """Gives how many rows came after their step had closed, and why others go unscored."""
         if not self._gates:
             self._untimed.append(records)
             if not self._stamps.issuperset(stamps := np.unique(records.time).tolist()):
                 self._stamps.update(stamps)
-                self._learn_period(final=False)
-            return 0
+                return 0, self._learn_period(final=False)
+            return 0, []
         late = 0
+        records, complaints = self._watch.sift(records) if self._watch else (records, [])
+        for complaint in set(complaints) - self._complaints:
+            log.warning("%s", complaint)
+        self._complaints.update(complaints)
         for number, part in records.by_corridor(self._network):
             closed, missed = self._gates[number].admit(part)
             late += missed
             if closed:
                 self._pool.give(number, closed)
-        return late
+        return late, complaints
 
     def reports(self, reports: Iterable[Report]) -> None:
         for report in reports:
@@ -81,7 +87,7 @@ class Dispatcher:
             if closed := self._gates[number].flush(everything=everything):
                 self._pool.give(number, closed)
 
-    def _learn_period(self, *, final: bool) -> None:
+    def _learn_period(self, *, final: bool) -> list[str]:
         held = Records.join(self._untimed)
         self._untimed = [held]
         period = infer_period(held, grace=self._feed.grace, final=final)
@@ -90,12 +96,14 @@ class Dispatcher:
                 self._open(np.full(len(self._network.stations), period))
                 log.info("the feed's period is %d s", period)
                 self._untimed = []
-                self.records(held)
-            elif len(held) > MAX_UNTIMED:
+                self._watch = PeriodWatch(self._network, period)
+                return self.records(held)[1]
+            if len(held) > MAX_UNTIMED:
                 raise BadInput("the feed's stamps show no regular period; set feed.period")
         except BadInput as error:
             self.refusal, self._untimed = str(error), []
             log.error("refusing all records: %s", error)
+        return []
 
     def _open(self, periods: Ints) -> None:
         check_step(periods, self._step)

@@ -16,7 +16,7 @@ from feeds.errors import BadInput
 from feeds.records import parse_records
 from feeds.settings import FeedSettings
 from feeds.stations import Network
-from feeds.table import Table
+from feeds.table import MAX_ERRORS, Table
 from feeds.wire import Reply
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,8 @@ class Intake:
             self._journal.append("records", payload)
             self._seen.add(fresh)
             self._corridors_heard[self._network.corridor_of[fresh.station]] = time.monotonic()
-            reply.late = self._dispatcher.records(fresh)
+            reply.late, complaints = self._dispatcher.records(fresh)
+            reply.errors = (reply.errors + complaints)[:MAX_ERRORS]
         return reply
 
     def _crashes(self, table: Table) -> Reply:

@@ -171,6 +171,13 @@ def test_a_station_with_another_period_must_declare_it(tmp_path):
     assert read(tmp_path, records, stations=stations).periods.tolist() == [30, 300]
 
 
+def test_a_station_with_an_unheard_of_period_is_refused(tmp_path):
+    rows = [(t, "007") for t in range(0, 3600, 30)] + [(t, "Cañón") for t in range(0, 3600, 90)]
+    lines = [f"{pd.Timestamp(SIX + t, unit='s', tz='UTC')},{name},1,5,5,50" for t, name in rows]
+    with pytest.raises(BadInput, match="Cañón reports every 90 s, not every 30 s"):
+        read(tmp_path, "\n".join([RECORDS.splitlines()[0], *lines]))
+
+
 def test_corridors_run_with_the_traffic_however_they_are_spelled(tmp_path):
     stations = STATIONS + "a,i-24,Westbound,60,\nb,I-24,EB,9,\nc,I-24,e,2,\n"
     corridors = read(tmp_path, stations=stations).network.corridors
