@@ -46,11 +46,16 @@ class Labels:
         crashes = []
         for number, report in enumerate(current):
             earlier = current[bisect_left(current, report.time - merge, key=_time) : number]
-            miles = (round(abs(other.milepost - report.milepost), 6) for other in earlier)
-            if report.time >= start and min(miles, default=np.inf) > self.settings.radius:
+            if report.time >= start and not any(self.same(report, other) for other in earlier):
                 station = self._corridor.station_at(report.milepost, self.settings.radius)
                 crashes.append(Crash(report.time, report.milepost, station, report.lane))
         return crashes
+
+    def same(self, one: Report | Crash, other: Report | Crash) -> bool:
+        """Whether the two are near enough in time and place to be one crash."""
+        rules = self.settings
+        miles = round(abs(one.milepost - other.milepost), 6)
+        return abs(one.time - other.time) <= rules.merge * MINUTE and miles <= rules.radius
 
     def around(self, start: int, end: int, known: int = FOREVER) -> list[Crash]:
         """The crashes that can disturb a sample from `start` to `end`."""

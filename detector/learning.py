@@ -61,7 +61,8 @@ class Learner:
         if not self._recent:
             return classifier
         for crash in self._labels.crashes(int(self._recent[0][0][0]), self._settled, self._hour):
-            if crash.station is None or any(self._same(crash, old) for old in self._taught):
+            # A small correction to a report must not teach its crash twice.
+            if crash.station is None or any(self._labels.same(crash, old) for old in self._taught):
                 continue
             self._taught.append(crash)
             case = self._case(crash.time, crash.station, crash.lane)
@@ -70,12 +71,6 @@ class Learner:
                 classifier = classifier.learn(x, np.arange(len(x)) >= len(x) - len(case))
                 self.crashes_learned += 1
         return classifier
-
-    def _same(self, crash: Crash, other: Crash) -> bool:
-        """A small correction to a report must not teach its crash twice."""
-        rules = self._labels.settings
-        miles = round(abs(crash.milepost - other.milepost), 6)
-        return abs(crash.time - other.time) <= rules.merge * MINUTE and miles <= rules.radius
 
     def _case(self, time: int, station: int, lane: int) -> Floats | None:
         times = np.concatenate([times for times, _ in self._recent])

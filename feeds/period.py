@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from feeds.arrays import MINUTE, Ints
+from feeds.arrays import MINUTE, Bools, Ints
 from feeds.errors import BadInput
 from feeds.records import SLOTS, Records
 from feeds.settings import PERIODS, FeedSettings
@@ -54,7 +54,7 @@ def check_periods(records: Records, network: Network, periods: Ints, declared: I
     detector, gaps = _gaps(Records.join([records[at : at + _STRETCH] for at in starts]))
     station = detector // SLOTS
     total = np.bincount(station)
-    fitting = np.bincount(station, np.abs(gaps - periods[station]) <= 2 * JITTER)
+    fitting = np.bincount(station, _fit(gaps, periods[station]))
     for number in np.flatnonzero((total >= _ENOUGH) & (fitting < total / 2)).tolist():
         own = gaps[station == number]
         usual = _usual(own) or (0 if fitting[number] else int(np.median(own)))
@@ -85,7 +85,7 @@ class PeriodWatch:
         detector, gaps = _gaps(heard)
         station = detector // SLOTS
         # One fitting gap is proof, so a station that was only dropping records comes back.
-        self._proven[station[np.abs(gaps - self._period) <= 2 * JITTER]] = True
+        self._proven[station[_fit(gaps, self._period)]] = True
         self._belied |= np.bincount(station, minlength=len(self._belied)) >= _ENOUGH
         self._belied &= ~self._proven
         self._unproven = [_newest(heard[~self._proven[heard.station]])]
@@ -95,6 +95,11 @@ class PeriodWatch:
             "so its records are stored but not scored; give each period in the stations table"
             for number in np.unique(records.station[belied]).tolist()
         ]
+
+
+def _fit(gaps: Ints, period: Ints | int) -> Bools:
+    """Which gaps are one period long, as both of their stamps may wander."""
+    return np.asarray(np.abs(gaps - period) <= 2 * JITTER)
 
 
 def _newest(records: Records) -> Records:

@@ -75,12 +75,17 @@ def _get(url: str) -> str:
         return str(response.read(), "utf-8")
 
 
-def _show_metrics(page: str, models: list[str]) -> None:
-    values = {
+def read_metrics(page: str) -> dict[tuple[str, ...], float]:
+    """A /metrics page by name without the prefix, then label values."""
+    return {
         (sample.name.removeprefix("crashcast_"), *sample.labels.values()): sample.value
         for family in text_string_to_metric_families(page)
         for sample in family.samples
     }
+
+
+def _show_metrics(page: str, models: list[str]) -> None:
+    values = read_metrics(page)
     rates = table("model", "threshold", "crash error", "non-crash error", "overall error")
     for at in THRESHOLDS:
         for model in models:

@@ -9,10 +9,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 import zmq
-from prometheus_client.parser import text_string_to_metric_families
 
 from detector.counts import Counts
 from feeds import wire
+from replay.demo import read_metrics
 
 
 def wait_for(condition, seconds=30):
@@ -96,12 +96,7 @@ class Daemon:
         return events
 
     def metrics(self):
-        """By name without the prefix, then label values."""
-        return {
-            (sample.name.removeprefix("crashcast_"), *sample.labels.values()): sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
-            for sample in family.samples
-        }
+        return read_metrics(self.get("/metrics")[1])
 
     def counts(self):
         values = self.metrics()
