@@ -5,9 +5,9 @@ lazy from detector.settings import Settings, load_settings
 lazy from feeds.dataset import Dataset, read_dataset
 lazy from feeds.errors import BadInput
 lazy from feeds.stamps import boundary
-lazy from replay.evaluate import evaluate
+lazy from replay.evaluation.evaluate import evaluate
 lazy from replay.score import write_scores
-lazy from replay.train import train
+lazy from replay.training.train import train
 
 __all__ = [
     "BadInput",

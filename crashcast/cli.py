@@ -21,13 +21,14 @@ lazy from feeds.dataset import read_dataset
 lazy from feeds.stamps import boundary
 lazy from replay import display
 lazy from replay.demo import demo as run_demo
-lazy from replay.evaluate import evaluate as run_evaluation
+lazy from replay.evaluation.evaluate import evaluate as run_evaluation
+lazy from replay.evaluation.report import write_report
+lazy from replay.evaluation.summary import summarise
 lazy from replay.features import write_features
-lazy from replay.report import summarise, write_report
 lazy from replay.score import write_scores
 lazy from replay.send import replay as send_dataset
 lazy from replay.simulate import simulate as write_simulation
-lazy from replay.train import train as train_model
+lazy from replay.training.train import train as train_model
 
 app = typer.Typer(
     help="A freeway crash-precursor detector.",
@@ -39,6 +40,10 @@ app = typer.Typer(
 
 Folder = Annotated[Path, Argument(metavar="DATASET", help="A folder with records and stations.")]
 ModelFile = Annotated[Path, Option("--model", help="A model file from train.")]
+AnyModel = Annotated[
+    Path | None, Option("--model", help="A model file from train. Without one, day-one rules.")
+]
+Report = Annotated[Path, Option(help="The folder for the report.")]
 Parquet = Annotated[Path, Option(help="The Parquet file to write.")]
 Config = Annotated[Path | None, Option(help="Settings. Default: ./config.toml, if there is one.")]
 From = Annotated[str | None, Option("--from", metavar="DATE", help="Start at this date or time.")]
@@ -86,11 +91,11 @@ def train(
     folder: Folder,
     out: Annotated[Path, Option(help="The model file to write.")],
     until: Until = None,
-    combination: Annotated[str | None, Option(help="For every model, such as 30_5.")] = None,
-    level: Annotated[str | None, Option(help="For every model: station or lane.")] = None,
+    combination: Annotated[str | None, Option(help="For every classifier, such as 30_5.")] = None,
+    level: Annotated[str | None, Option(help="For every classifier: station or lane.")] = None,
     config: Config = None,
 ) -> None:
-    """Fit the classifiers and set their thresholds."""
+    """Fit the models and set their thresholds."""
     settings = load_settings(config).with_models(combination=combination, level=level)
     dataset = read_dataset(folder, settings.feed)
     model = train_model(dataset.between(*_span(None, until, dataset.feed.timezone)), settings)
@@ -121,29 +126,30 @@ def score(
 @app.command()
 def evaluate(
     folder: Folder,
-    model_file: ModelFile,
-    out: Annotated[Path, Option(help="The folder for the report.")],
+    out: Report,
+    model_file: AnyModel = None,
     since: From = None,
     until: Until = None,
     config: Config = None,
 ) -> None:
-    """Measure the error rates on days after the training."""
-    settings, model = load_settings(config), Model.load(model_file)
+    """Measure each model against the baselines, on days after the training."""
+    settings = load_settings(config)
+    model = Model.load(model_file) if model_file else Model.day_one(settings)
     dataset = read_dataset(folder, settings.feed)
     start, end = _span(since, until, dataset.feed.timezone or model.timezone)
     result = run_evaluation(dataset, model, settings, start=start if since else None, end=end)
-    summary = summarise(result, settings.operator_model)
+    summary = summarise(result)
     write_report(result, summary, out)
     display.show_summary(summary)
     display.show_input(dataset, result.faults)
-    display.say(f"Wrote report.html, summary.json and alarms.jsonl to {out}.")
+    display.say(f"Wrote report.html, summary.json, alarms.csv and alarms.jsonl to {out}.")
 
 
 @app.command()
 def run(
     config: Config = None,
     stations: Annotated[Path | None, Option(help="The stations table.")] = None,
-    model: Annotated[Path | None, Option(help="A model file from train.")] = None,
+    model: AnyModel = None,
     state: Annotated[Path | None, Option(help="The folder for the journal.")] = None,
     ingest: Annotated[str | None, Option(metavar="ENDPOINT", help="Where rows come in.")] = None,
     alarms: Annotated[str | None, Option(metavar="ENDPOINT", help="Where alarms go out.")] = None,

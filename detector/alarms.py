@@ -1,15 +1,14 @@
 """Alarms: raised after persistence, cleared with hysteresis, one for a stretch of stations."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from detector.model import Thresholds
 from detector.settings import AlarmRules
 from detector.windows import spread
-from feeds.arrays import MINUTE, NEVER, Bools, Floats, Ints
-from feeds.stamps import iso
+from feeds.arrays import NEVER, Bools, Floats, Ints, steps_in
 from feeds.stations import Corridor
 
 # Where stations are sparse, the next one is still a neighbour up to this many times the reach.
@@ -34,14 +33,12 @@ class Change:
     score: float | None
     threshold: float
     reason: str | None = None  # why it cleared: calm, no_data or merged
-
-    def to_event(self, *, operator_model: str, simulated: bool) -> dict[str, Any]:
-        return vars(self) | {
-            "time": iso(self.time),
-            "raised_at": iso(self.raised_at),
-            "shadow": self.model != operator_model,
-            "simulated": simulated,
-        }
+    # As it stood when it was raised:
+    why: str = ""
+    multiple: float | None = None  # of normal
+    calibrated: bool = False
+    precision: float | None = None
+    track_record: str = ""
 
 
 @dataclass(eq=False)
@@ -62,23 +59,26 @@ class Alarms:
         self._thresholds = thresholds
         self._reach = rules.reach
         self._step = step
-        self._persistence = max(1, -(-rules.persistence * MINUTE // step))
-        self._clearance = max(1, -(-rules.clearance * MINUTE // step))
+        self._persistence = max(1, steps_in(rules.persistence, step))
+        self._clearance = max(1, steps_in(rules.clearance, step))
         self._newest = NEVER
         self._tail: Floats = np.full(
-            (max(self._persistence, self._clearance) - 1, len(corridor)), np.nan, np.float32
+            (2, max(self._persistence, self._clearance) - 1, len(corridor)), np.nan, np.float32
         )
         self._hot = np.zeros(len(corridor), bool)
         self._open: list[_Alarm] = []
 
-    def update(self, times: Ints, scores: Floats) -> tuple[list[Change], Bools]:
-        """The changes that these scores bring, and which of their samples are under an alarm."""
+    def update(self, times: Ints, scores: Floats, gate: Bools | None = None) -> list[Change]:
+        """The changes that these scores bring. Where `gate` is false, no score is high enough."""
         # A gap counts as steps with no score, enough of them to clear every alarm.
         rows = spread(times, self._newest, self._step, self._clearance)
-        lead = len(self._tail)
-        series = np.full((lead + rows[-1] + 1, scores.shape[1]), np.nan, np.float32)
-        series[:lead], series[lead + rows] = self._tail, scores
-        hot = self._follow(series, lead)
+        lead = self._tail.shape[1]
+        both = np.full((2, lead + rows[-1] + 1, scores.shape[1]), np.nan, np.float32)
+        both[:, :lead] = self._tail
+        series, gated = both
+        series[lead + rows] = scores
+        gated[lead + rows] = scores if gate is None else np.where(gate, scores, np.nan)
+        hot = self._follow(gated, lead)
 
         changes: list[Change] = []
         for row in np.flatnonzero((hot[1:] != hot[:-1]).any(axis=1)).tolist():
@@ -87,9 +87,9 @@ class Alarms:
             time = int(then + (row - since) * self._step)
             now = set(np.flatnonzero(hot[row + 1]).tolist())
             changes += self._regroup(time, now, series[lead + row])
-        self._tail = series[len(series) - lead :].copy()
+        self._tail = both[:, len(series) - lead :].copy()
         self._hot, self._newest = hot[-1].copy(), int(times[-1])
-        return changes, hot[1 + rows]
+        return changes
 
     def _follow(self, series: Floats, lead: int) -> Bools:
         """Which stations are hot before the first new row, and after each."""
@@ -157,8 +157,8 @@ class Alarms:
             direction=corridor.direction,
             stations=tuple(corridor.stations[station] for station in stations),
             mileposts=tuple(corridor.mileposts[[stations[0], stations[-1]]].tolist()),
-            score=None if np.isnan(score) else round(score, 4),
-            threshold=round(self._thresholds.alarm, 4),
+            score=None if np.isnan(score) else float(f"{score:.6g}"),
+            threshold=float(f"{self._thresholds.alarm:.6g}"),
             reason=reason,
         )
 

@@ -5,19 +5,22 @@ has its own.
 """
 
 from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from detector.alarms import Alarms, Change
 from detector.classifiers.online import Online
-from detector.counts import Counts
 from detector.labels import Labels
 from detector.learning import Learner
 from detector.ledger import Ledger
-from detector.model import Model
-from detector.scorer import Scorer, Scores, station_scores
+from detector.model import Model, TrackRecord
+from detector.reasons import Scene, leading_feature
+from detector.risk.day_one import LocalHistory
+from detector.scorer import Scorer, Scores, Traffic
 from detector.settings import LabelSettings
-from feeds.arrays import FOREVER, NEVER
+from feeds.arrays import FOREVER, MINUTE, NEVER
 from feeds.crashes import Report
 from feeds.grid import Block
 from feeds.stations import Corridor
@@ -34,58 +37,110 @@ class Engine:
         learn: bool = True,
     ) -> None:
         self.now = NEVER  # data time
-        self._model = model
-        self._scorer = Scorer(model.period, model.predictors)
         self.samples: Counter[str] = Counter()  # scored, by model
-        labels = Labels(corridor, rules)
-        thresholds = {name: model.thresholds[name] for name in model.predictors}
-        self._ledger = Ledger(thresholds, labels, history=history)
-        self._alarms = [
-            Alarms(name, corridor, levels, model.alarms, model.period)
+        self.labels = Labels(corridor, rules)
+        thresholds = {name: model.thresholds[name] for name in model.names}
+        self.ledger = Ledger(thresholds, self.labels, history=history)
+        self._corridor = corridor
+        self._model = model
+        self._familiar = model.knows(corridor)
+        self._scorer = Scorer(corridor, model)
+        self._alarms = {
+            name: Alarms(name, corridor, levels, model.alarms, model.period)
             for name, levels in thresholds.items()
-        ]
+        }
         self._learners = {
-            name: Learner(predictor.classifier, labels)
+            name: Learner(predictor.classifier, self.labels)
             for name, predictor in model.predictors.items()
             if learn and isinstance(predictor.classifier, Online)
         }
+        self._history = None if model.trained else LocalHistory(corridor, self.labels, model.period)
+        self._grounds: dict[str, dict[str, Any]] = {}  # of each open alarm
         # With no crash feed every crash would pass for a non-crash, so nothing settles or teaches.
         self._paused = True
+        self._heard_since = FOREVER
 
     @property
     def crashes_learned(self) -> int:
-        return sum(learner.crashes_learned for learner in self._learners.values())
+        learners = (*self._learners.values(), self._history)
+        return sum(learner.crashes_learned for learner in learners if learner)
 
     def crash_feed(self, *, live: bool) -> None:
         self._paused = not live
+        if live:
+            self._heard_since = min(self._heard_since, self.now)
         self._settle()
 
     def report(self, report: Report) -> None:
         """Take a report. However early it comes, it teaches nothing before its `logged_at`."""
-        self._ledger.report(report)
+        self.ledger.report(report)
 
     def advance(self, block: Block) -> tuple[Scores, list[Change]]:
         """Take one or more steps, each newer than any before."""
-        times, inputs = self._scorer.inputs(block)
-        values = [
-            self._learners[name].score(times, inputs[name], paused=self._paused)
-            if name in self._learners
-            else station_scores(predictor.classifier, inputs[name])
-            for name, predictor in self._model.predictors.items()
+        traffic = self._scorer.read(block)
+        scores = self._score(traffic)
+        changes = [
+            *alarms.update(scores.times, scores.values[name], scores.gates.get(name))
+            for name, alarms in self._alarms.items()
         ]
-        updates = [alarms.update(times, v) for alarms, v in zip(self._alarms, values, strict=True)]
-        changes = sorted([*changes for changes, _ in updates], key=lambda change: change.time)
-        scores = Scores(times, np.stack(values))
-        self._ledger.enter(scores, np.stack([under for _, under in updates]), changes)
-        scored = np.count_nonzero(scores.values == scores.values, axis=(1, 2))
-        self.samples.update(dict(zip(self._model.predictors, scored.tolist(), strict=True)))
-        self.now = int(times[-1])
+        changes.sort(key=lambda change: change.time)
+        self.ledger.enter(scores, changes)
+        changes = [self._explained(change, traffic, scores) for change in changes]
+        self.samples.update({n: int(np.count_nonzero(v == v)) for n, v in scores.values.items()})
+        self.now = int(scores.times[-1])
         self._settle()
         return scores, changes
 
-    def counts(self) -> dict[str, Counts]:
-        return self._ledger.counts()
+    def _score(self, traffic: Traffic) -> Scores:
+        times, paused = traffic.frame.times, self._paused
+        learned = {
+            name: learner.score(times, traffic.inputs[name], paused=paused)
+            for name, learner in self._learners.items()
+        }
+        scores = self._scorer.scores(traffic, learned)
+        if self._history:
+            risk = self._history.correct(times, scores.values["risk"], paused=paused)
+            scores.values["risk"] = risk
+        return scores
+
+    def _explained(self, change: Change, traffic: Traffic, scores: Scores) -> Change:
+        """All of an alarm's events say what its first did."""
+        if change.kind == "raised":
+            record = self._track_record(change.model, change.time)
+            self._grounds[change.alarm] = self._why(change, traffic, scores) | {
+                "calibrated": self._model.calibrated(change.model, self._corridor),
+                "precision": record.precision,
+                "track_record": str(record),
+            }
+        take = self._grounds.pop if change.kind == "cleared" else self._grounds.__getitem__
+        return replace(change, **take(change.alarm))
+
+    def _why(self, change: Change, traffic: Traffic, scores: Scores) -> dict[str, Any]:
+        name, row = change.model, int(np.searchsorted(scores.times, change.time))
+        stations = map(self._corridor.stations.index, change.stations)
+        station = max(stations, key=lambda each: scores.values[name][row, each])
+        if traffic.assessment and name in self._model.hazards:
+            scene = Scene(self._corridor, traffic.assessment, row, station)
+            weights = self._model.hazards[name].weights
+            return {
+                "why": scene.why(weights) if self._model.trained else scene.queue_tail(),
+                "multiple": round(float(scores.multiples[name][row, station]), 1),
+            }
+        predictor, learner = self._model.predictors[name], self._learners.get(name)
+        classifier = learner.as_of(change.time) if learner else predictor.classifier
+        return {
+            "why": leading_feature(predictor, classifier, traffic.inputs[name][:, row, station])
+        }
+
+    def _track_record(self, name: str, time: int) -> TrackRecord:
+        """That of the training days, if they were on this road, and that made here since."""
+        settled = (
+            self.ledger.settled if self._paused else time - self.labels.settings.settle * MINUTE
+        )
+        here = self.ledger.track_record(name, self._heard_since, settled, known=time)
+        trained = self._model.track_records.get(name)
+        return trained + here if trained and self._familiar else here
 
     def _settle(self) -> None:
         if not self._paused:
-            self._ledger.settle(self.now)
+            self.ledger.settle(self.now)

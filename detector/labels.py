@@ -26,7 +26,7 @@ class Labels:
         self, corridor: Corridor, settings: LabelSettings, reports: Iterable[Report] = ()
     ) -> None:
         self.settings = settings
-        self._corridor = corridor
+        self.corridor = corridor
         self._versions: dict[Key, list[Report]] = {}
         self._by_time: list[Report] = []
         for report in reports:
@@ -47,7 +47,7 @@ class Labels:
         for number, report in enumerate(current):
             earlier = current[bisect_left(current, report.time - merge, key=_time) : number]
             if report.time >= start and not any(self.same(report, other) for other in earlier):
-                station = self._corridor.station_at(report.milepost, self.settings.radius)
+                station = self.corridor.station_at(report.milepost, self.settings.radius)
                 crashes.append(Crash(report.time, report.milepost, station, report.lane))
         return crashes
 
@@ -63,11 +63,11 @@ class Labels:
         return self.crashes(start - after, end + before, known)
 
     def near(self, crash: Crash) -> Bools:
-        return np.abs(self._corridor.miles_past(crash.milepost)) <= self.settings.radius
+        return np.abs(self.corridor.miles_past(crash.milepost)) <= self.settings.radius
 
     def disturbed(self, times: Ints, known: int = FOREVER) -> Bools:
         """Which samples, by time and station, lie too near a crash to count as non-crash."""
-        mask = np.zeros((len(times), len(self._corridor)), bool)
+        mask = np.zeros((len(times), len(self.corridor)), bool)
         before, after = self.settings.before * MINUTE, self.settings.after * MINUTE
         for crash in self.around(int(times[0]), int(times[-1]), known) if len(times) else ():
             mask[between(times, crash.time - before, crash.time + after)] |= self.near(crash)

@@ -32,6 +32,11 @@ class Learner:
         self._recent: deque[tuple[Ints, Floats]] = deque()
         self._hourly: deque[tuple[int, Floats]] = deque()
         self._taught: list[Crash] = []
+        self._versions: list[tuple[int, Online]] = []  # in the newest block, each from its time
+
+    def as_of(self, time: int) -> Online:
+        """The classifier that scored this step of the newest block."""
+        return next(each for since, each in reversed(self._versions) if since <= time)
 
     def score(self, times: Ints, inputs: Floats, *, paused: bool) -> Floats:
         """`inputs` is feature by time by station by lane. While `paused`, nothing is learned."""
@@ -39,6 +44,7 @@ class Learner:
         hours = (times - 1) // HOUR * HOUR
         starts = np.flatnonzero(np.diff(hours, prepend=NEVER)).tolist()
         scores, scored = [], 0
+        self._versions = [(NEVER, self.classifier)]
         for start, stop in zip(starts, [*starts[1:], len(times)], strict=True):
             if hours[start] > self._hour:
                 self._hour = int(hours[start])
@@ -46,6 +52,7 @@ class Learner:
                 if learned is not self.classifier:
                     scores.append(station_scores(self.classifier, inputs[:, scored:start]))
                     self.classifier, scored = learned, start
+                    self._versions.append((int(times[start]), learned))
                 self._forget()
                 self._hourly.append((int(times[start]), inputs[:, start].astype(np.float32)))
             self._recent.append((times[start:stop], inputs[:, start:stop].astype(np.float32)))

@@ -6,25 +6,28 @@ from dataclasses import fields
 
 import numpy as np
 
+from detector.alarm_log import AlarmLog
 from detector.alarms import Change
 from detector.counts import Counts
 from detector.labels import Crash, Labels, between, guard_rows
-from detector.model import Thresholds
+from detector.model import Thresholds, TrackRecord
 from detector.scorer import Scores
-from feeds.arrays import DAY, FOREVER, HOUR, MINUTE, NEVER, Bools, Ints
+from feeds.arrays import DAY, FOREVER, HOUR, MINUTE, NEVER, Ints
 from feeds.crashes import Report
 
 # A sample's marks, as bits.
-SCORED, FLAGGED, BALANCED, UNDER_ALARM = 1, 2, 4, 8
+SCORED, FLAGGED, BALANCED = 1, 2, 4
+RECORD_DAYS = 366  # for which an alarm counts in a track record
 
 _COLUMN = frozendict({field.name: column for column, field in enumerate(fields(Counts))})
+_FIRST = np.zeros(1, int)
 _CRASHES = slice(_COLUMN["crashes"], _COLUMN["crashes"] + 3)
 _NONCRASH = slice(_COLUMN["noncrash"], _COLUMN["noncrash"] + 3)
 
 
 def marks_of(scores: Scores, thresholds: Mapping[str, Thresholds]) -> Ints:
     """The marks of each sample, as time by model by station."""
-    values = scores.values.swapaxes(0, 1)
+    values = np.stack([scores.values[name] for name in thresholds], axis=1)
     levels = np.array([[[t.alarm], [t.balanced]] for t in thresholds.values()], np.float32)
     bits = (values == values, values >= levels[:, 0], values >= levels[:, 1])
     scored, flagged, balanced = (bit.astype(np.uint8, order="C") for bit in bits)
@@ -52,19 +55,17 @@ class Ledger:
         self._pages: dict[int, tuple[Ints, bytes]] = {}
         self._tallies: dict[int, Ints] = {}
         self._stale: set[int] = set()
-        self._crashes: set[Crash] = set()
+        self._crashes: list[Crash] = []
         self._crashes_changed = True
-        self._stretches: dict[str, tuple[float, float]] = {}
-        # Of cleared alarms: model, raised, cleared, lowest and highest milepost.
-        self._alarms: list[tuple[int, int, int, float, float]] = []
+        self._logs = {name: AlarmLog(labels.corridor) for name in thresholds}
+        self._rules = {name: labels.settings.for_model(name) for name in thresholds}
 
     def report(self, report: Report) -> None:
         self._labels.add(report)
         self._crashes_changed = True
 
-    def enter(self, scores: Scores, under_alarm: Bools, changes: list[Change]) -> None:
+    def enter(self, scores: Scores, changes: list[Change]) -> None:
         marks = marks_of(scores, self._thresholds)
-        marks |= under_alarm.swapaxes(0, 1) * np.uint8(UNDER_ALARM)
         self._shape = marks.shape[1:]
         self._start = min(self._start, int(scores.times[0]))
         hours, starts = np.unique(scores.times // HOUR, return_index=True)
@@ -75,8 +76,8 @@ class Ledger:
                 times, part = np.concatenate([old_times, times]), np.concatenate([old, part])
             self._pages[hour] = (times.copy(), zlib.compress(part.tobytes(), 1))
         for change in changes:
-            self._follow(change)
-        self._forget(int(scores.times[-1]))
+            self._logs[change.model].follow(change)
+        self._forget(int(scores.times[0]))
 
     def settle(self, now: int) -> None:
         """Count what is old enough at data time `now`."""
@@ -92,17 +93,33 @@ class Ledger:
         self.settled = settled
 
     def counts(self) -> dict[str, Counts]:
+        total = sum(self.hourly().values(), self._blank())
+        since = max(self._oldest_hour * HOUR, self._start)
+        settled = [since <= c.time <= self.settled and c.station is not None for c in self._crashes]
+        for row, (name, log) in zip(total, self._logs.items(), strict=True):
+            outcomes = log.outcomes(self._crashes, self._rules[name])
+            cleared = (since <= outcomes.cleared) & (outcomes.cleared <= self.settled)
+            row[_COLUMN["false_alarms"]] = outcomes.false[cleared].sum()
+            row[_COLUMN["crashes_caught"]] = (outcomes.warned_at[settled] < FOREVER).sum()
+        return {name: Counts(*row) for name, row in zip(self._logs, total.tolist(), strict=True)}
+
+    def hourly(self) -> dict[int, Ints]:
+        """The samples settled in each hour, as model by field of Counts."""
         self._notice_crashes()
         oldest = self._oldest_hour
         for hour in self._stale:
             self._tallies[hour] = self._tally(hour)
         self._stale.clear()
         self._tallies = {hour: each for hour, each in self._tallies.items() if hour >= oldest}
-        total = sum(self._tallies.values(), self._blank())
-        total[:, _COLUMN["false_alarms"]] = self._false_alarms()
-        return {
-            name: Counts(*row) for name, row in zip(self._thresholds, total.tolist(), strict=True)
-        }
+        return self._tallies
+
+    def track_record(self, name: str, start: int, end: int, *, known: int) -> TrackRecord:
+        """Of the alarms that came and went in this span, by the reports logged when `known`."""
+        start = max(start, known - RECORD_DAYS * DAY)
+        crashes = self._labels.around(start, end, known)
+        outcomes = self._logs[name].outcomes(crashes, self._rules[name])
+        followed = outcomes.followed[(outcomes.raised > start) & (outcomes.cleared <= end)]
+        return TrackRecord(alarms=len(followed), followed=int(followed.sum()))
 
     @property
     def _oldest_hour(self) -> int:
@@ -113,8 +130,8 @@ class Ledger:
         horizon = now - self._history - 2 * DAY - HOUR
         while (hour := next(iter(self._pages))) < horizon // HOUR:
             del self._pages[hour]
-        while self._alarms and self._alarms[0][2] < horizon:
-            del self._alarms[0]
+        for log in self._logs.values():
+            log.forget(now - (RECORD_DAYS + 3) * DAY)
 
     def _blank(self) -> Ints:
         return np.zeros((len(self._thresholds), len(_COLUMN)), int)
@@ -122,8 +139,8 @@ class Ledger:
     def _notice_crashes(self) -> None:
         if self._crashes_changed:
             rules = self._labels.settings
-            crashes = set(self._labels.around(self._oldest_hour * HOUR, FOREVER))
-            for crash in crashes ^ self._crashes:
+            crashes = self._labels.around(self._oldest_hour * HOUR, FOREVER)
+            for crash in set(crashes) ^ set(self._crashes):
                 first, last = crash.time - rules.before * MINUTE, crash.time + rules.after * MINUTE
                 self._stale.update(range(first // HOUR, last // HOUR + 1))
             self._crashes, self._crashes_changed = crashes, False
@@ -149,36 +166,13 @@ class Ledger:
 
     def _judge(self, crash: Crash, station: int) -> Ints:
         rules, counts = self._labels.settings, self._blank()
-        start, guard = crash.time - rules.before * MINUTE, crash.time - rules.guard * MINUTE
-        times, marks = self._read(start // HOUR, guard // HOUR)
-        warned = marks[between(times, start, guard)][:, :, self._labels.near(crash)] & UNDER_ALARM
-        counts[:, _COLUMN["crashes_caught"]] = warned.any(axis=(0, 2))
-        models = np.arange(len(counts))
-        own = marks[:, :, station]
-        rows = guard_rows(times, own & SCORED > 0, np.full(len(models), crash.time), models, rules)
-        counts[:, _COLUMN["crashes_unscored"]] = rows < 0
-        if len(times):
-            counts[:, _CRASHES] = tally((own[rows, models] * (rows >= 0))[None])
+        start, end = crash.time - rules.before * MINUTE, crash.time + rules.detection * MINUTE
+        times, marks = self._read(start // HOUR, end // HOUR)
+        for model, own_rules in enumerate(self._rules.values()):
+            own = marks[:, model, [station]]
+            (row,) = guard_rows(times, own & SCORED > 0, np.array([crash.time]), _FIRST, own_rules)
+            if row < 0:
+                counts[model, _COLUMN["crashes_unscored"]] = 1
+            else:
+                counts[model, _CRASHES] = tally(own[row][None, None])
         return counts
-
-    def _follow(self, change: Change) -> None:
-        ends = (*change.mileposts, *self._stretches.pop(change.alarm, ()))
-        if change.kind != "cleared":
-            self._stretches[change.alarm] = (min(ends), max(ends))
-        else:
-            model = list(self._thresholds).index(change.model)
-            self._alarms.append((model, change.raised_at, change.time, min(ends), max(ends)))
-
-    def _false_alarms(self) -> Ints:
-        """Settled alarms with no crash near their stretch: none foretold, and none just past."""
-        rules = self._labels.settings
-        model, raised, cleared, low, high = np.array(self._alarms, float).reshape(-1, 5).T
-        false = (cleared <= self.settled) & (cleared >= self._oldest_hour * HOUR)
-        for crash in self._crashes:
-            miles = np.maximum(low - crash.milepost, crash.milepost - high).round(6)
-            false &= (
-                (miles > rules.radius)
-                | (raised > crash.time + rules.after * MINUTE)
-                | (cleared < crash.time - rules.before * MINUTE)
-            )
-        return np.bincount(model[false].astype(int), minlength=len(self._thresholds))

@@ -12,13 +12,20 @@ from pydantic_core import from_json
 from detector.classifiers import CLASSIFIERS, AnyClassifier
 from detector.classifiers.base import Array, Options
 from detector.combinations import Feature
+from detector.risk import conditions, day_one
+from detector.risk.base_rate import BaseRate
+from detector.risk.hazard import PRIORS, Hazard
+from detector.risk.normals import Normals
 from detector.settings import AlarmRules, Settings
-from feeds.arrays import MINUTE, Floats
+from feeds.arrays import MINUTE, Floats, Ints
 from feeds.errors import BadInput, explain
 from feeds.files import read_text, replacing
-from feeds.settings import Section, Zone
+from feeds.period import check_step, grid_step
+from feeds.settings import FeedSettings, Section, Zone
+from feeds.stations import Corridor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FEWEST_ALARMS = 20  # from which a precision is quoted
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +34,26 @@ class Thresholds(Section):
     alarm: float
     clear: float
     balanced: float
+
+
+class TrackRecord(Section):
+    """How many of a model's alarms were followed by a crash."""
+
+    alarms: int = Field(default=0, ge=0)
+    followed: int = Field(default=0, ge=0)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: count + getattr(other, name) for name, count in self})
+
+    def __str__(self) -> str:
+        if self.precision is None:
+            so_far = f" ({self.followed} of {self.alarms} so far)" * (self.alarms > 0)
+            return f"how often such alarms are followed by a crash is unknown{so_far}"
+        return f"{self.followed} of {self.alarms} such alarms were followed by a crash"
+
+    @property
+    def precision(self) -> float | None:
+        return round(self.followed / self.alarms, 4) if self.alarms >= FEWEST_ALARMS else None
 
 
 class Predictor(Options):
@@ -63,43 +90,106 @@ class Predictor(Options):
 class Training(Section):
     """What the model learned from."""
 
-    start: int
-    end: int
-    stations: list[str]
-    crashes: int
-    controls: int
-    crashes_left_out: int
-    simulated: bool
+    start: int = 0
+    end: int = 0
+    stations: list[str] = Field(default=[])
+    crashes: int = 0
+    controls: int = 0
+    crashes_left_out: int = 0
+    simulated: bool = False
 
 
 class Model(Section):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     period: int = Field(ge=MINUTE, multiple_of=MINUTE)  # seconds in a step of its grid
     timezone: Zone
     training: Training
     alarms: AlarmRules
+    operator_model: str = "risk"
     predictors: dict[str, Predictor]
+    normals: Normals | None = None
+    hazards: dict[str, Hazard] = Field(default={})
+    history: BaseRate | None = None  # crash history with no traffic, to be judged against
     thresholds: dict[str, Thresholds]
+    track_records: dict[str, TrackRecord] = Field(default={})
+
+    @classmethod
+    def day_one(cls, settings: Settings) -> Self:
+        """For a road with no crash history: `risk` as it is believed before any training."""
+        level = day_one.THRESHOLD
+        return cls(
+            period=MINUTE,
+            timezone="",
+            training=Training(),
+            alarms=settings.alarms,
+            predictors={},
+            normals=Normals.blank(),
+            hazards={"risk": day_one.HAZARD},
+            thresholds={"risk": Thresholds(alarm=level, clear=level, balanced=day_one.HAZARD.rate)},
+        )
+
+    @property
+    def trained(self) -> bool:
+        return self.training.crashes > 0
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.predictors, *self.hazards]
+
+    @property
+    def columns(self) -> list[str]:
+        """What users are given of each sample."""
+        return self.names + ["risk_multiple"] * ("risk" in self.hazards)
+
+    @property
+    def minutes_read(self) -> int:
+        """How far back its windows reach."""
+        periods = (each.window.period for each in self.predictors.values())
+        return max([*periods, conditions.minutes_read(self.period)])
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if not self.predictors.keys() == self.thresholds.keys() <= CLASSIFIERS.keys():
-            raise ValueError("its predictors and thresholds do not name the same known models")
+        known = self.predictors.keys() <= CLASSIFIERS.keys() and self.hazards.keys() <= set(PRIORS)
+        if not (known and self.operator_model in set(self.names) == self.thresholds.keys()):
+            raise ValueError("its parts and thresholds do not name the same known models")
+        if self.hazards and not self.normals:
+            raise ValueError("it has hazards but no normals")
         if not all(each.window.fits(self.period) for each in self.predictors.values()):
             raise ValueError("its combinations do not fit its period")
         return self
 
-    def check_settings(self, settings: Settings) -> None:
-        if settings.operator_model not in self.predictors:
-            raise BadInput(f"the model file has no {settings.operator_model}, the operator_model")
+    def knows(self, corridor: Corridor) -> bool:
+        return not set(corridor.stations).isdisjoint(self.training.stations)
+
+    def calibrated(self, name: str, corridor: Corridor) -> bool:
+        """Whether that model's score is a chance, fitted to this road's own crashes."""
+        return name in self.hazards and self.hazards[name].base is not None and self.knows(corridor)
+
+    def fitted_to(self, periods: Ints) -> Self:
+        """A trained model keeps its step, and refuses coarser data. On day one any will do."""
+        if not self.trained:
+            return self.model_copy(update={"period": grid_step(periods)})
+        check_step(periods, self.period)
+        return self
+
+    def on(self, feed: FeedSettings) -> Self:
+        """As it reads this feed: by the feed's clock, if that has a zone."""
+        return self.model_copy(update={"timezone": feed.timezone or self.timezone})
+
+    def configured(self, settings: Settings) -> Self:
+        """With the operators' model that the settings choose, if they do."""
+        chosen = settings.operator_model or self.operator_model
+        if chosen not in self.names:
+            raise BadInput(f"the model has no {chosen}, the operator_model; train one")
         if settings.alarms not in (self.alarms, AlarmRules()):
             log.warning(
                 "the model keeps the [alarms] it was trained with; train again to change them"
             )
+        return self.model_copy(update={"operator_model": chosen})
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
-            scratch.write_text(self.model_dump_json(indent=1) + "\n")
+            scratch.write_text(self.model_dump_json() + "\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -110,9 +200,13 @@ class Model(Section):
         version = data.get("format_version") if isinstance(data, dict) else None
         if version is None:
             raise BadInput(f"{path}: not a crashcast model, as it has no format_version")
-        if version != FORMAT_VERSION:
+        if version == 1:
+            # It holds only the classifiers.
+            data |= {"format_version": 2, "operator_model": "naive_bayes"}
+        elif version != FORMAT_VERSION:
             raise BadInput(
-                f"{path}: a model of format {version}, but this crashcast reads {FORMAT_VERSION}"
+                f"{path}: a model of format {version}, "
+                f"but this crashcast reads up to {FORMAT_VERSION}"
             )
         try:
             return cls.model_validate(data)

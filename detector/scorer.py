@@ -1,47 +1,97 @@
 """From one corridor's grid to its features and scores."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from detector.classifiers.base import Classifier
-from detector.model import Predictor
+from detector.model import Model, Predictor
+from detector.risk.assessor import Assessment, Assessor
+from detector.risk.day_one import queue_tails
 from detector.windows import Frame, Windows
-from feeds.arrays import Floats, Ints
+from feeds.arrays import Bools, Floats, Ints
 from feeds.grid import Block
+from feeds.stations import Corridor
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
+    """Each model's array is by time and station."""
+
     times: Ints
-    values: Floats  # [model, time, station]; NaN where a model abstains
+    values: dict[str, Floats]  # NaN where a model abstains
+    multiples: dict[str, Floats] = field(default_factory=dict)  # of normal, for each hazard
+    gates: dict[str, Bools] = field(default_factory=dict)  # where a hazard's traffic may alarm
 
     @classmethod
-    def join(cls, parts: list[Scores]) -> Scores:
+    def join(cls, parts: Sequence[Scores]) -> Scores:
+        def joined(name: str) -> dict[str, Floats | Bools]:
+            each = [getattr(part, name) for part in parts]
+            return {model: np.concatenate([one[model] for one in each]) for model in each[0]}
+
         times = np.concatenate([part.times for part in parts])
-        return cls(times, np.concatenate([part.values for part in parts], axis=1))
+        return cls(times, *map(joined, ("values", "multiples", "gates")))  # type: ignore[arg-type]
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """What users are given of each sample."""
+        risk = {"risk_multiple": self.multiples["risk"]} if "risk" in self.multiples else {}
+        return self.values | risk
+
+    @property
+    def scored(self) -> Bools:
+        return np.asarray(np.any([each == each for each in self.values.values()], axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """One block, as the models read it."""
+
+    frame: Frame
+    inputs: dict[str, Floats]  # each classifier's, standardised: [feature, time, station, lane]
+    assessment: Assessment | None  # for the hazards
 
 
 class Scorer:
     """Scores with the model frozen as it was saved."""
 
-    def __init__(self, step: int, predictors: Mapping[str, Predictor]) -> None:
-        minutes = max(each.window.period for each in predictors.values())
-        self._windows = Windows(step=step, minutes=minutes)
-        self._predictors = predictors
+    def __init__(self, corridor: Corridor, model: Model) -> None:
+        self._corridor = corridor
+        self._model = model
+        self._windows = Windows(step=model.period, minutes=model.minutes_read)
+        self._assessor = None
+        if model.normals:
+            self._assessor = Assessor(corridor, model.normals, model.period, model.timezone)
+        self._bases = {n: h.base.table(corridor) for n, h in model.hazards.items() if h.base}
 
     def score(self, block: Block) -> Scores:
-        times, inputs = self.inputs(block)
-        scores = [station_scores(p.classifier, inputs[n]) for n, p in self._predictors.items()]
-        return Scores(times, np.stack(scores))
+        return self.scores(self.read(block))
 
-    def inputs(self, block: Block) -> tuple[Ints, dict[str, Floats]]:
-        """Each model's standardised features, as feature by time by station by lane."""
+    def read(self, block: Block) -> Traffic:
         frame = self._windows.push(block)
         shared: dict[object, Floats] = {}
-        inputs = {name: _inputs(frame, each, shared) for name, each in self._predictors.items()}
-        return frame.times, inputs
+        inputs = {n: _inputs(frame, each, shared) for n, each in self._model.predictors.items()}
+        return Traffic(frame, inputs, self._assessor.assess(frame) if self._assessor else None)
+
+    def scores(self, traffic: Traffic, learned: Mapping[str, Floats] = frozendict()) -> Scores:
+        """`learned` has the scores of any classifier that has moved on from the saved one."""
+        model, scores = self._model, Scores(traffic.frame.times, {})
+        for name, inputs in traffic.inputs.items():
+            saved = model.predictors[name].classifier
+            scores.values[name] = (
+                learned[name] if name in learned else station_scores(saved, inputs)
+            )
+        if (assessment := traffic.assessment) is None:
+            return scores
+        for name, hazard in model.hazards.items():
+            base = self._bases[name][assessment.slots] if hazard.base else 1.0
+            scores.values[name] = hazard.score(base, assessment.multiplier(hazard.weights))
+            scores.multiples[name] = assessment.multiple(hazard.weights)
+            scores.gates[name] = scores.multiples[name] >= model.alarms.min_multiple
+            if not model.trained:
+                scores.gates[name] &= queue_tails(self._corridor, assessment.readings.speed)
+        return scores
 
 
 def _inputs(frame: Frame, predictor: Predictor, shared: dict[object, Floats]) -> Floats:

@@ -1,16 +1,18 @@
 """Every setting, with its default and range. config.toml says what each means."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from detector.classifiers import CLASSIFIERS, ModelSettings
 from detector.combinations import LONGEST
+from detector.risk.hazard import PRIORS
 from feeds.errors import BadInput, explain
 from feeds.settings import FeedSettings, Section, read_toml
 
-DEFAULT_FILE = Path("config.toml")
+DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
+MODELS = (*CLASSIFIERS, *PRIORS)
 
 type Minutes = Annotated[int, Field(ge=0, le=1440)]
 
@@ -23,6 +25,7 @@ class WindowSettings(Section):
 class TrainingSettings(Section):
     controls: int = Field(default=4, ge=1, le=50)
     seed: int = Field(default=0, ge=0, lt=2**32)
+    onset: bool = False
 
 
 class AlarmRules(Section):
@@ -33,12 +36,14 @@ class AlarmRules(Section):
     persistence: Minutes = 3
     clearance: Minutes = 5
     reach: float = Field(default=1.0, ge=0)
+    min_multiple: float = Field(default=2.0, gt=1)
 
 
 class LabelSettings(Section):
     radius: float = Field(default=1.0, gt=0)
     merge: Minutes = 15
     guard: Minutes = 5
+    detection: Minutes = 5
     max_age: Minutes = 5
     before: Minutes = 30
     after: Minutes = 60
@@ -48,12 +53,18 @@ class LabelSettings(Section):
     def _ordered(self) -> Self:
         if not self.guard + self.max_age <= self.before <= self.settle:
             raise ValueError("guard + max_age must not exceed before, nor before exceed settle")
+        if self.detection > min(self.after, self.settle):
+            raise ValueError("detection must not exceed after or settle")
         return self
+
+    def for_model(self, name: str) -> Self:
+        """`incident` is judged after the report, and so its guard is negative."""
+        return self.model_copy(update={"guard": -self.detection}) if name == "incident" else self
 
 
 class DaemonSettings(Section):
     stations: Path = Path("stations.csv")
-    model: Path = Path("model.json")
+    model: Literal[""] | Path = Field(default="", union_mode="left_to_right")
     state: Path = Path("state")
     ingest: str = "tcp://127.0.0.1:5555"
     alarms: str = ""
@@ -71,7 +82,8 @@ class DaemonSettings(Section):
 
 
 class Settings(Section):
-    operator_model: str = "naive_bayes"
+    operator_model: str = ""
+    hourly_cap: int = Field(default=6, ge=1)
     feed: FeedSettings = FeedSettings()
     windows: WindowSettings = WindowSettings()
     models: ModelSettings = ModelSettings()
@@ -83,8 +95,8 @@ class Settings(Section):
     @field_validator("operator_model")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in CLASSIFIERS:
-            raise ValueError(f"must be one of {', '.join(CLASSIFIERS)}")
+        if name not in ("", *MODELS):
+            raise ValueError(f"must be one of {', '.join(MODELS)}")
         return name
 
     def with_daemon(self, **changes: Any) -> Self:
@@ -104,10 +116,11 @@ class Settings(Section):
 
 def load_settings(path: Path | None = None) -> Settings:
     """The given file, else config.toml in the current folder if there is one, else the defaults."""
-    if path is None and not DEFAULT_FILE.exists():
-        return Settings()
+    given = path is not None or DEFAULT_FILE.exists()
     path = path or DEFAULT_FILE
-    settings = read_toml(path, Settings)
+    settings = read_toml(path, Settings) if given else Settings()
+    if not settings.daemon.model and (path.parent / DEFAULT_MODEL).exists():
+        settings = settings.with_daemon(model=DEFAULT_MODEL)
     paths = {name: value for name, value in settings.daemon if isinstance(value, Path)}
     return settings.with_daemon(**{k: path.parent / v.expanduser() for k, v in paths.items()})
 

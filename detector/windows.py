@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from detector.combinations import Feature, Level
-from feeds.arrays import MINUTE, NEVER, Floats, Ints
+from feeds.arrays import MINUTE, NEVER, Floats, Ints, steps_in
 from feeds.grid import Block
 from feeds.records import MEASURES
 
@@ -66,18 +66,26 @@ class Frame:
     ) -> Floats:
         """An array of feature by time by station by lane."""
         steps = interval * MINUTE // self._step
-        moments = self.moments(steps, level)
 
         def slice_of(feature: Feature, lag: int) -> Floats:
-            trailing = moments[feature.statistic][MEASURES.index(feature.measure)]
-            return np.asarray(trailing[_run(self._rows - (steps - 1) - lag * steps)])
+            return self._window(feature.measure, feature.statistic, steps, lag * steps, level)
 
-        result = np.empty((len(features), len(self.times), *moments["mean"].shape[2:]))
+        places = self._series[..., _LANES[level]].shape[2:]
+        result = np.empty((len(features), len(self.times), *places))
         for column, feature in zip(result, features, strict=True):
             column[...] = slice_of(feature, feature.slice)
             if feature.change:
                 column -= slice_of(feature, feature.slice + 1)
         return result
+
+    def trailing(self, measure: str, statistic: str, minutes: int, *, lag: int = 0) -> Floats:
+        """By time and station, over the `minutes` that ended `lag` minutes before."""
+        steps, back = steps_in(minutes, self._step), steps_in(lag, self._step)
+        return self._window(measure, statistic, steps, back, "station")[..., 0]
+
+    def _window(self, measure: str, statistic: str, steps: int, back: int, level: str) -> Floats:
+        runs = self.moments(steps, level)[statistic][MEASURES.index(measure)]
+        return np.asarray(runs[_run(self._rows - (steps - 1) - back)])
 
     def moments(self, steps: int, level: str) -> dict[str, Floats]:
         """The mean and variance of every run of `steps` rows that has half of them present."""

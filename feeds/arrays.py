@@ -18,6 +18,22 @@ NEVER = -(2**40)
 FOREVER = 2**40
 
 
+def steps_in(minutes: int, step: int) -> int:
+    """Rounded up to whole steps."""
+    return -(-minutes * MINUTE // step)
+
+
+def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """The members of many ranges at once: the range that each is in, and its value.
+
+    >>> [each.tolist() for each in ranges(np.array([5, 0, 1]), np.array([7, 0, 2]))]
+    [[0, 0, 2], [5, 6, 1]]
+    """
+    sizes = stop - first
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (stop - np.cumsum(sizes))[owner]
+
+
 def ratio(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
     """Divide, with NaN for 0/0: the mean of nothing is missing."""
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from feeds.arrays import Bools, Ints
 from feeds.settings import FeedSettings
 from feeds.stamps import stamps
@@ -16,15 +18,21 @@ class Cases:
     time: Ints  # of the report, or of the control that matches one
     station: Ints
     crash: Bools
+    stratum: Ints  # numbered from 0
+
+    def __getitem__(self, rows: Bools) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     def between(self, start: int, end: int) -> Self:
-        rows = (self.time >= start) & (self.time < end)
-        return type(self)(self.time[rows], self.station[rows], self.crash[rows])
+        return self[(self.time >= start) & (self.time < end)]
 
 
 def read_cases(path: Path, network: Network, feed: FeedSettings) -> Cases:
     table = read_table(path, ("time", "station", "crash"))
     time = stamps(table, "time", feed)
-    cases = Cases(time, network.numbers(table), table.flags("crash", required=True))
+    # With no stratum named, a case is at least matched by its place.
+    names = zip(table.texts("stratum"), table.texts("station"), strict=True)
+    strata = np.unique([stratum or station for stratum, station in names], return_inverse=True)[1]
+    cases = Cases(time, network.numbers(table), table.flags("crash", required=True), strata)
     table.check()
     return cases

@@ -15,6 +15,7 @@ from feeds.table import Table, quoted
 
 _EARLIEST, _LATEST = (int(datetime(y, 1, 1, tzinfo=UTC).timestamp()) for y in (1980, 2100))
 _PER_SECOND = frozendict(s=1, ms=10**3, us=10**6, ns=10**9)
+_QUARTER = 900  # seconds: clocks change only on a quarter hour
 _NO_TICKS = -(2**63)
 _NUMERIC_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)\b")
 _HAS_CLOCK = re.compile(r"\d:\d\d|\dT\d{4}")
@@ -56,6 +57,17 @@ def boundary(text: str, zone: str) -> int:
 def iso(time: int, zone: str = "") -> str:
     moment = datetime.fromtimestamp(time, ZoneInfo(zone) if zone else UTC)
     return moment.isoformat().replace("+00:00", "Z")
+
+
+def wall_clock(times: Ints, zone: str) -> Ints:
+    """The times as a clock in `zone` shows them, in seconds since its own 1970 began."""
+    quarters, index = np.unique(times // _QUARTER, return_inverse=True)
+    place = ZoneInfo(zone or "UTC")
+    offsets = [datetime.fromtimestamp(q * _QUARTER, place).utcoffset() for q in quarters.tolist()]
+    return np.asarray(
+        times
+        + np.array([offset.total_seconds() if offset else 0 for offset in offsets], int)[index]
+    )
 
 
 def _date_order(words: list[str]) -> str:

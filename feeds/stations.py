@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feeds.arrays import Floats, Ints
+from feeds.arrays import Floats, Ints, ranges
 from feeds.errors import BadInput
 from feeds.settings import PERIODS
 from feeds.table import Table
@@ -52,6 +52,12 @@ class Corridor:
     def miles_past(self, milepost: float) -> Floats:
         """How far each station lies downstream of a place. Rounded, so that a mile is a mile."""
         return np.round((self.mileposts - milepost) * _sign(self.direction), 6)
+
+    def pairs(self, reach: float) -> tuple[Ints, Ints, Floats]:
+        """Each station with each within `reach` miles, and how far downstream the second lies."""
+        along = self.miles_past(self.mileposts[0])
+        here, there = ranges(*np.searchsorted(along, (along - reach - 1e-7, along + reach + 1e-7)))
+        return here, there, np.round(along[there] - along[here], 6)
 
     def station_at(self, milepost: float, radius: float) -> int | None:
         """The nearest station upstream within `radius`, else the nearest within it."""

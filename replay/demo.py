@@ -20,7 +20,7 @@ from feeds.errors import BadInput
 from replay.display import SIMULATED, percent, say, show_replay, show_training, table
 from replay.send import replay
 from replay.simulate import START, simulate
-from replay.train import train
+from replay.training.train import train
 
 STATIONS, TRAINING_DAYS, UNSEEN_DAYS = 16, 21, 7
 ALARMS_SHOWN = 8
@@ -48,7 +48,7 @@ def demo() -> None:
             for event in shown[:ALARMS_SHOWN]:
                 say(f"   {describe(event)}")
             say("5. Error rates, from the daemon's /metrics:")
-            _show_metrics(_get(f"{endpoints['http']}/metrics"), list(model.predictors))
+            _show_metrics(_get(f"{endpoints['http']}/metrics"), model.names)
     say(SIMULATED)
 
 

@@ -37,6 +37,17 @@ def percent(rate: object) -> str:
     return f"{rate:.{2 if 0 < rate < 0.01 else 1}%}" if isinstance(rate, float) else "-"
 
 
+def figure(found: Mapping[str, Any] | float | None, spec: str = ".2f") -> str:
+    """
+    >>> figure({"value": 0.6, "interval": [0.55, 0.651]}), figure(0.5, ".0%"), figure(None)
+    ('0.60 (0.55 to 0.65)', '50%', '-')
+    """
+    if not isinstance(found, Mapping):
+        return "-" if found is None else format(found, spec)
+    bounds = " to ".join(format(bound, spec) for bound in found["interval"] or ())
+    return figure(found["value"], spec) + f" ({bounds})" * bool(bounds)
+
+
 def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
@@ -57,14 +68,25 @@ def show_training(model: Model) -> None:
     say(f"The records run from {start} to {end}.")
     if left_out := training.crashes_left_out:
         say(f"Crashes left out, with no station near, no data or no control: {left_out:,}.")
+    if "risk" not in model.hazards:
+        say("With no speed or occupancy there is no risk or incident model.")
+    elif model.hazards["risk"].base is None:
+        say("Cases give no base rate, so risk and incident are relative risks, not chances.")
+    say(f"Operators will see the warnings of {model.operator_model}.")
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:
     say(f"Evaluated {summary['dataset']} from {summary['from']} to {summary['until']}.")
     models = summary["models"]
-    if summary["labels"] == "none":
-        say("The dataset has no crash log, so there are no error rates.")
-    else:
+    for line in summary["verdict"]:
+        say(line)
+    if summary["labels"] != "none":
+        ranks = table("model", "AUC", "matched AUC", "in riskiest 10%")
+        for name, each in (models | summary["baselines"]).items():
+            if own := each["ranking"]:
+                top = figure(own["caught_in_top"]["10%"], ".0%")
+                ranks.add_row(name, figure(own["auc"]), figure(own["matched_auc"]), top)
+        say(ranks)
         rates = table(
             "model",
             "threshold",

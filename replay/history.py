@@ -13,7 +13,6 @@ from feeds.crashes import CrashLog, Report
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.grid import BLOCK_CELLS, Block, Grid, Site
-from feeds.period import check_step
 from feeds.records import Records
 from feeds.stations import Network
 
@@ -48,13 +47,13 @@ def walk(
             yield number, grid, blocks(grid, records)
 
 
-def check_fit(dataset: Dataset, model: Model) -> None:
-    """Refuse data that the model cannot read."""
+def fitted(model: Model, dataset: Dataset) -> Model:
+    """The model as it reads this dataset. Refuses data that it cannot read."""
+    check_lanes(dataset, [name for name, p in model.predictors.items() if p.level == "lane"])
     try:
-        check_step(dataset.periods, model.period)
+        return model.fitted_to(dataset.periods).on(dataset.feed)
     except BadInput as error:
         raise BadInput(f"{dataset.folder}: {error}") from error
-    check_lanes(dataset, [name for name, p in model.predictors.items() if p.level == "lane"])
 
 
 def check_lanes(dataset: Dataset, lane_models: list[str]) -> None:

@@ -4,7 +4,7 @@ from detector.settings import Settings
 from feeds.arrays import DAY, NEVER
 from feeds.dataset import read_dataset
 from replay.simulate import START, simulate
-from replay.train import train
+from replay.training.train import train
 from tests.daemon import Daemon
 from tests.support import SPLIT
 

@@ -39,7 +39,8 @@ class Daemon:
     def __init__(self, folder, stations, model, *, config=""):
         (folder / "config.toml").write_text(config)
         self.log = folder / "daemon.log"
-        self.arguments = ["run", "--stations", str(stations), "--model", str(model)]
+        self.arguments = ["run", "--stations", str(stations)]
+        self.arguments += ["--model", str(model)] if model else []
         self.arguments += ["--ingest", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
@@ -119,8 +120,3 @@ class Daemon:
 def alarms_of(events):
     """Events without their numbers, which depend on which worker answered first."""
     return sorted(json.dumps(event | {"number": 0}, sort_keys=True) for event in events)
-
-
-def expected_alarms(evaluation, *, simulated=True):
-    tags = {"operator_model": "naive_bayes", "simulated": simulated}
-    return alarms_of(change.to_event(**tags) for change in evaluation.changes)

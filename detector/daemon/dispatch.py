@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from detector.daemon.workers import Pool
+from detector.model import Model
 from feeds.arrays import Ints
 from feeds.crashes import CrashLog, Report
 from feeds.errors import BadInput
 from feeds.grid import Site
-from feeds.period import PeriodWatch, check_step, declared_periods, infer_period
+from feeds.period import PeriodWatch, declared_periods, infer_period
 from feeds.records import Records
 from feeds.settings import FeedSettings
 from feeds.stations import Network
@@ -23,13 +24,14 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, network: Network, feed: FeedSettings, step: int, pool: Pool) -> None:
+    def __init__(self, network: Network, feed: FeedSettings, model: Model, pool: Pool) -> None:
         self.crash_log = CrashLog(network)
         self.crash_feed_live = False
         self.refusal = ""  # why no record can be scored, if none can
+        self.step = model.period
         self._network = network
         self._feed = feed
-        self._step = step
+        self._model = model
         self._pool = pool
         self._gates: list[Gate] = []
         self._untimed: list[Records] = []
@@ -106,7 +108,7 @@ class Dispatcher:
         return []
 
     def _open(self, periods: Ints) -> None:
-        check_step(periods, self._step)
+        self.step = self._model.fitted_to(periods).period
         self._pool.periods = periods
-        sites = (Site(each, periods, self._step, self._feed) for each in self._network.corridors)
+        sites = (Site(each, periods, self.step, self._feed) for each in self._network.corridors)
         self._gates = [Gate(site) for site in sites]

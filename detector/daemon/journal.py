@@ -6,15 +6,15 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+from detector.desk import Event
 from feeds.errors import BadInput
 
 FORMAT_VERSION = 1
 
 # A run is a stretch of the log under one model, station list and settings.
 type Kind = Literal["run", "records", "crashes", "crash_silence", "silence", "end"]
-type Event = dict[str, Any]
 
 _SCHEMA = f"""
 BEGIN;
@@ -81,6 +81,10 @@ class Journal:
 
     def events(self, after: int, limit: int) -> list[Event]:
         return self._read("WHERE number > ? ORDER BY number LIMIT ?", after, limit)
+
+    def raised(self) -> list[Event]:
+        """The first event of each alarm in the current run."""
+        return self._read("WHERE run = ? AND kind = 'raised'", self.run()[0])
 
     def open_alarms(self) -> list[Event]:
         """The newest event of each alarm that has not cleared."""

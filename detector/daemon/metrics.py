@@ -61,16 +61,20 @@ class Metrics(Collector):
 
         info = {(status.operator_model, str(status.simulated).lower()): 1}
         yield _gauge("info", "Facts about this daemon", "operator_model simulated", info)
+        meaning = "1 if the operators' risk is a chance fitted to these roads"
+        yield _gauge("calibrated", meaning, "", {(): status.calibrated})
         scored = sum((each.samples for each in standings), Counter[str]())
         yield _counter("samples", "Station-periods scored", "model", by_model(scored))
         yield _counter("alarms", "Alarms raised", "model", by_model(status.alarms_raised))
+        meaning = "Alarms kept from the operators by the hourly cap"
+        yield _counter("alarms_capped", meaning, "", {(): status.alarms_capped})
         up = Counter(alarm["model"] for alarm in list(status.open_alarms.values()))
         yield _gauge("alarms_open", "Alarms not yet cleared", "model", by_model(up))
         faults = sum((each.faults for each in standings), Counter[str]())
         causes = {(cause,): count for cause, count in faults.items()}
         yield _counter("impossible_readings", "Readings made missing", "cause", causes)
         learned = sum(each.crashes_learned for each in standings)
-        yield _counter("crashes_learned", "Crashes that online learned from", "", {(): learned})
+        yield _counter("crashes_learned", "Crashes learned from while running", "", {(): learned})
         now = max((each.now for each in standings), default=NEVER)
         yield _gauge(
             "data_time_seconds", "The newest step scored", "", {(): now} if now > 0 else {}

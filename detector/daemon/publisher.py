@@ -7,8 +7,9 @@ import zmq
 from pydantic_core import to_json
 
 from detector.alarms import Change
-from detector.daemon.journal import Event, Journal
+from detector.daemon.journal import Journal
 from detector.daemon.status import Status
+from detector.desk import Desk, Event
 from detector.scorer import Scores
 from feeds.stamps import iso
 from feeds.stations import Corridor
@@ -19,19 +20,28 @@ log = logging.getLogger(__name__)
 class Publisher:
     """An event is stored before it is sent, so its number survives a restart."""
 
-    def __init__(self, socket: zmq.Socket[bytes], journal: Journal, status: Status) -> None:
+    def __init__(
+        self, socket: zmq.Socket[bytes], journal: Journal, status: Status, cap: int
+    ) -> None:
+        self._cap = cap
         self._socket = socket
         self._journal = journal
         self._status = status
         self._unsent: list[Event] = []
         status.open_alarms = {event["alarm"]: event for event in journal.open_alarms()}
 
+    def rewind(self) -> None:
+        """Before the journal is replayed, so that the cap decides each alarm as it did."""
+        status = self._status
+        self._desk = Desk(
+            status.operator_model,
+            self._cap,
+            simulated=status.simulated,
+            earlier=self._journal.raised(),
+        )
+
     def add(self, changes: list[Change]) -> None:
-        operator_model, simulated = self._status.operator_model, self._status.simulated
-        self._unsent += [
-            change.to_event(operator_model=operator_model, simulated=simulated)
-            for change in changes
-        ]
+        self._unsent += self._desk.events(changes)
 
     def clear_all(self, reason: str) -> None:
         for event in self._status.open_alarms.values():
@@ -46,7 +56,9 @@ class Publisher:
         events, self._unsent = self._journal.number(self._unsent), []
         for event in events:
             self._socket.send(to_json(event))
-            self._status.alarms_raised[event["model"]] += event["kind"] == "raised"
+            if event["kind"] == "raised":
+                self._status.alarms_raised[event["model"]] += 1
+                self._status.alarms_capped += event["capped"]
             if event["kind"] == "cleared":
                 self._status.open_alarms.pop(event["alarm"], None)
             else:
@@ -58,22 +70,27 @@ class Publisher:
 def describe(event: Event) -> str:
     """An event on one line, for people."""
     place = " to ".join(f"{milepost:g}" for milepost in dict.fromkeys(event["mileposts"]))
-    return (
+    text = (
         f"{event['time']} {event['model']} alarm {event['kind']}: "
         f"{event['road']} {event['direction']}, milepost {place}"
     ) + " (simulated)" * bool(event["simulated"])
+    if event["kind"] != "raised":
+        return text
+    notes = [f"{event['multiple']:g} times normal"] if event["multiple"] else []
+    notes += ["uncalibrated"] * (not event["calibrated"]) + [event["track_record"]]
+    return f"{text}: {event['why']} ({'; '.join(notes)})"
 
 
-def score_message(corridor: Corridor, scores: Scores, models: list[str]) -> bytes:
+def score_message(corridor: Corridor, scores: Scores) -> bytes:
     """A JSON array with the rows that `crashcast score` would write."""
-    rows, stations = np.nonzero(~np.isnan(scores.values).all(axis=0))
+    rows, stations = np.nonzero(scores.scored)
+    values = np.stack([column[rows, stations] for column in scores.columns.values()], axis=1)
+    names = list(scores.columns)
     times = [iso(time) for time in scores.times.tolist()]
-    cells = zip(
-        rows.tolist(), stations.tolist(), scores.values[:, rows, stations].T.tolist(), strict=True
-    )
+    cells = zip(rows.tolist(), stations.tolist(), values.tolist(), strict=True)
     table = [
         {"time": times[row], "station": corridor.stations[station]}
-        | dict(zip(models, values, strict=True))
-        for row, station, values in cells
+        | dict(zip(names, sample, strict=True))
+        for row, station, sample in cells
     ]
     return to_json(table, inf_nan_mode="null")

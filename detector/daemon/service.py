@@ -51,14 +51,20 @@ def run(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
 class Daemon:
     def __init__(self, settings: Settings, resources: ExitStack, stop: threading.Event) -> None:
         own = settings.daemon
-        self._network = read_stations(own.stations)
-        self._model = Model.load(own.model)
-        self._model.check_settings(settings)
+        self._network = network = read_stations(own.stations)
+        model = Model.load(own.model) if own.model else Model.day_one(settings)
         description = Description.of(own.stations.parent)
         self._settings = settings.model_copy(update={"feed": description.applied_to(settings.feed)})
+        self._model = model = model.configured(settings).on(self._settings.feed)
         self._stop = stop
-        simulated = description.simulated or self._model.training.simulated
-        self.status = Status(list(self._model.predictors), settings.operator_model, simulated)
+        self.status = Status(
+            model.names,
+            model.operator_model,
+            simulated=description.simulated or model.training.simulated,
+            calibrated=all(model.calibrated(model.operator_model, c) for c in network.corridors),
+        )
+        if not model.trained:
+            log.warning("no model, so alarms are uncalibrated queue-tail warnings")
 
         enter = resources.enter_context
         listener = enter(sockets.bind_http(own.http))
@@ -67,7 +73,7 @@ class Daemon:
         self._ingest = enter(sockets.bind_ingest(own.ingest))
         alarms = enter(sockets.bind_publisher(own.alarm_endpoint))
         self._scores = enter(sockets.bind_publisher(own.scores)) if own.scores else None
-        self._publisher = Publisher(alarms, self._journal, self.status)
+        self._publisher = Publisher(alarms, self._journal, self.status, settings.hourly_cap)
         bound = {"ingest": self._ingest, "alarms": alarms, "scores": self._scores}
         self.status.endpoints = {
             name: each.getsockopt_string(zmq.LAST_ENDPOINT) for name, each in bound.items() if each
@@ -85,7 +91,7 @@ class Daemon:
             closing(Pool(network, self._model, self._settings))
         )
         try:
-            self._dispatcher = Dispatcher(network, feed, self._model.period, self._pool)
+            self._dispatcher = Dispatcher(network, feed, self._model, self._pool)
         except BadInput as error:
             raise BadInput(f"{self._settings.daemon.stations}: {error}") from error
         self._intake = Intake(network, feed, self._journal, self._dispatcher)
@@ -94,6 +100,7 @@ class Daemon:
             self._publisher.flush()
             self._journal.append("run", fingerprint)
         run, _ = self._journal.run()
+        self._publisher.rewind()
         for position, kind, payload in self._journal.entries():
             if self._stop.is_set():
                 return
@@ -125,7 +132,7 @@ class Daemon:
             self._request(*sockets.split_envelope(self._ingest.recv_multipart()))
         if listening and not self._ingest.poll(0):
             # Only with no request waiting is silence the feed's, and not this loop's.
-            records = self._model.period + self._settings.feed.grace
+            records = self._dispatcher.step + self._settings.feed.grace
             crashes = self._settings.daemon.crash_silence * MINUTE
             self._store(lambda: self._intake.notice_silence(records=records, crashes=crashes))
         self._work(until=lambda: True)
@@ -165,13 +172,14 @@ class Daemon:
     def _work(self, *, until: Callable[[], bool], publish_scores: bool = True) -> None:
         """Trade jobs for results with the workers, and send out what comes of them."""
         while True:
-            for result in self._pool.exchange():
+            results = self._pool.exchange()
+            self._publisher.add([*result.changes for result in results])
+            for result in results:
                 self.status.standings.update(result.standings)
-                self._publisher.add(result.changes)
                 for number, scores in result.scores:
                     if self._scores and publish_scores:
                         corridor = self._network.corridors[number]
-                        self._scores.send(score_message(corridor, scores, self.status.models))
+                        self._scores.send(score_message(corridor, scores))
             self._store(self._publisher.flush)
             if until():
                 return
@@ -201,7 +209,7 @@ class Daemon:
         network = self._network
         parts = (
             version("crashcast"),
-            self._model.model_dump_json(),
+            self._model.model_dump_json(exclude={"operator_model"}),
             self._settings.model_dump_json(include={"feed", "labels"}),
             [(c.name, c.stations, c.mileposts.tolist()) for c in network.corridors],
             network.lanes.tolist(),

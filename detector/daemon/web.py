@@ -45,6 +45,7 @@ def serving(listener: socket.socket, status: Status, journal: Journal) -> Iterat
 def _application(status: Status, journal: Journal, host: str) -> Starlette:
     def index(_: Request) -> Response:
         about = {"operator_model": status.operator_model, "simulated": status.simulated}
+        about["calibrated"] = status.calibrated
         paths = [route.path for route in routes]
         return JSONResponse(status.endpoints | about | {"workers": status.workers, "paths": paths})
 

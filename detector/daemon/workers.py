@@ -131,6 +131,7 @@ class _Engines:
     """One worker's share of the corridors."""
 
     def __init__(self, network: Network, model: Model, settings: Settings, periods: Ints) -> None:
+        model = model.fitted_to(periods)
         self._grids = [
             Grid(Site(c, periods, model.period, settings.feed)) for c in network.corridors
         ]
@@ -164,7 +165,11 @@ class _Engines:
                     result.changes += changes
                     result.scores += [(number, scores)] if daemon.scores else []
             result.standings[number] = Standing(
-                engine.now, engine.counts(), grid.faults, engine.samples, engine.crashes_learned
+                engine.now,
+                engine.ledger.counts(),
+                grid.faults,
+                engine.samples,
+                engine.crashes_learned,
             )
         return result
 

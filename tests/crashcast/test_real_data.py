@@ -41,7 +41,8 @@ def test_chattanooga_is_judged_on_its_cases_and_shows_no_leak(chattanooga_model,
         cases, scores, "time", by="station", tolerance=pd.Timedelta(minutes=5)
     ).dropna()
     thresholds = json.loads(chattanooga_model.read_text())["thresholds"]
-    for name, figures in summary["models"].items():
+    for name in ("kmeans", "naive_bayes", "qda", "online"):
+        figures = summary["models"][name]
         assert 0.45 < roc_auc_score(judged.crash, judged[name]) < 0.6
         wrong = (judged[name] >= thresholds[name]["balanced"]) != judged.crash
         assert figures["balanced"]["overall_error"] == pytest.approx(wrong.mean())

@@ -21,7 +21,7 @@ def story(*stations, mileposts=None, step=60):
     """Each station's scores are a string: # is above the threshold, + only above the lower one."""
     scores = np.array([[LEVELS[mark] for mark in marks] for marks in stations], np.float32).T
     alarms = new(mileposts or np.arange(len(stations)) / 2, step)
-    changes, _ = alarms.update((1 + np.arange(len(scores))) * step, scores)
+    changes = alarms.update((1 + np.arange(len(scores))) * step, scores)
     return [(c.time // 60, c.reason or c.kind, "".join(s[1] for s in c.stations)) for c in changes]
 
 
@@ -43,8 +43,8 @@ def test_an_alarm_that_loses_its_data_says_so():
 
 def test_a_gap_in_time_breaks_persistence_and_clears_on_time():
     alarms = new([0])
-    assert alarms.update(np.array([1, 2, 4, 5]) * 60, np.full((4, 1), 3.0))[0] == []
-    changes, _ = alarms.update(np.array([6, 900]) * 60, np.full((2, 1), 3.0))
+    assert alarms.update(np.array([1, 2, 4, 5]) * 60, np.full((4, 1), 3.0)) == []
+    changes = alarms.update(np.array([6, 900]) * 60, np.full((2, 1), 3.0))
     assert [(c.time // 60, c.reason) for c in changes] == [(6, None), (11, "no_data")]
 
 
@@ -79,12 +79,11 @@ def test_blocks_change_nothing_and_every_alarm_is_raised_once_and_cleared_once(s
     times[-1] += 6000
     scores = np.repeat(random.choice(list(LEVELS.values()), (50, 8)), 4, axis=0)
     mileposts = np.cumsum(random.uniform(0.2, 1.5, 8))
-    whole, under = new(mileposts).update(times, scores)
+    whole = new(mileposts).update(times, scores)
 
     alarms, cuts = new(mileposts), np.unique([0, *random.integers(0, 200, 30), 200])
     parts = [alarms.update(times[a:b], scores[a:b]) for a, b in pairwise(cuts)]
-    assert [*changes for changes, _ in parts] == whole
-    assert (np.concatenate([each for _, each in parts]) == under).all()
+    assert [*changes for changes in parts] == whole
     for alarm in {change.alarm for change in whole}:
         first, *middle, last = (change.kind for change in whole if change.alarm == alarm)
         assert (first, last) == ("raised", "cleared")

@@ -30,8 +30,8 @@ class Books:
 
     def enter(self, minutes, scores):
         times, scores = T0 + np.asarray(minutes) * 60, np.asarray(scores, np.float32)
-        changes, under = self.alarms.update(times, scores)
-        self.ledger.enter(Scores(times, scores[None]), under[None], changes)
+        changes = self.alarms.update(times, scores)
+        self.ledger.enter(Scores(times, {"qda": scores}), changes)
         self.ledger.settle(int(times[-1]))
         return self.counts()
 

@@ -11,20 +11,25 @@ from tests.support import ROOT
 
 
 def test_a_saved_model_is_plain_data_and_loads_whole(model, model_file):
-    assert json.loads(model_file.read_text())["format_version"] == 1
+    assert json.loads(model_file.read_text())["format_version"] == 2
     assert Model.load(model_file).model_dump() == model.model_dump()
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m.update(format_version=2), "format 2, but this crashcast reads 1"),
+        (lambda m: m.update(format_version=3), "format 3, but this crashcast reads up to 2"),
         (lambda m: m.pop("format_version"), "not a crashcast model"),
         (lambda m: m["thresholds"].pop("qda"), "damaged"),
         (lambda m: m["predictors"]["qda"]["classifier"].update(mean=[[0], [0]]), "damaged"),
         (lambda m: m["predictors"]["qda"].update(scale=[0] * 6), "damaged"),
         (lambda m: m["predictors"]["online"].update(columns=["rain"] * 6), "damaged"),
         (lambda m: m["predictors"]["kmeans"]["classifier"].update(calm={}), "damaged"),
+        (lambda m: m["hazards"]["risk"]["weights"].update(slow=-1), "damaged"),
+        (lambda m: m["hazards"]["risk"]["weights"].update(rain=1), "damaged"),
+        (lambda m: m["hazards"]["risk"]["base"]["hours"].pop(), "damaged"),
+        (lambda m: m["normals"]["stations"].pop(), "damaged"),
+        (lambda m: m.pop("normals"), "damaged"),
     ],
 )
 def test_a_damaged_model_is_refused(model_file, tmp_path, damage, message):

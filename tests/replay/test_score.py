@@ -16,7 +16,7 @@ from feeds.arrays import HOUR
 from feeds.dataset import read_dataset
 from feeds.errors import BadInput
 from feeds.records import Records
-from replay.evaluate import evaluate
+from replay.evaluation.evaluate import evaluate
 from replay.history import walk
 from replay.score import write_scores
 
@@ -76,10 +76,10 @@ def test_the_block_size_changes_no_score(day, model, cells):
     def scores(cells):
         morning = day.between(day.start + 6 * HOUR, day.start + 12 * HOUR)
         corridors = [
-            Scores.join(list(map(Scorer(60, model.predictors).score, blocks))).values
-            for _, _, blocks in walk(morning, 60, "", cells)
+            Scores.join(list(map(Scorer(grid.site.corridor, model).score, blocks))).columns
+            for _, grid, blocks in walk(morning, 60, "", cells)
         ]
-        return np.concatenate(corridors, axis=2)
+        return np.concatenate([list(each.values()) for each in corridors], axis=2)
 
     assert_array_equal(scores(cells), scores(10**6))
 

@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 from detector.settings import Settings
 from feeds.arrays import DAY, NEVER
 from feeds.errors import BadInput
-from replay.evaluate import evaluate
-from replay.sample import draw
+from replay.evaluation.evaluate import evaluate
 from replay.score import write_scores
-from replay.train import train
+from replay.training.sample import draw
+from replay.training.train import train
 from tests.support import SPLIT, T0
 
 
@@ -55,12 +55,13 @@ def test_thresholds_spend_the_budget_on_the_training_days(road, model):
         update={"training": model.training.model_copy(update={"stations": []})}
     )
     result = evaluate(road, stranger, Settings(), end=SPLIT)
-    for name in ("kmeans", "naive_bayes", "qda"):
+    for name in ("kmeans", "naive_bayes", "qda", "risk", "incident"):
         raised = sum(c.model == name and c.kind == "raised" for c in result.changes)
-        assert 0.5 <= raised / result.mile_days[name] <= 1.0
+        mile_days = sum(watch.streams[name].mile_days for watch in result.watches.values())
+        assert mile_days == pytest.approx(11 * 14, rel=0.02)
+        assert 0.5 <= raised / mile_days <= 1.0
         rates = result.counts[name].rates("balanced")
         assert rates["crash"] == pytest.approx(rates["noncrash"], abs=0.05)
-    assert result.mile_days["qda"] == pytest.approx(11 * 14, rel=0.02)
 
 
 def auc(model, dataset, cases, path):

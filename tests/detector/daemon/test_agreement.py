@@ -13,10 +13,10 @@ from pandas.testing import assert_frame_equal
 from detector.settings import Settings
 from feeds.arrays import HOUR
 from feeds.records import Records
-from replay.evaluate import evaluate
+from replay.evaluation.evaluate import evaluate
 from replay.score import write_scores
 from replay.send import replay
-from tests.daemon import alarms_of, expected_alarms, wait_for
+from tests.daemon import alarms_of, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def offline(day, model):
 
 
 def assert_agrees(daemon, offline):
-    assert alarms_of(daemon.events()) == expected_alarms(offline)
+    assert alarms_of(daemon.events()) == alarms_of(offline.events)
     assert daemon.counts() == offline.counts
 
 
@@ -40,7 +40,7 @@ def test_a_replayed_day_gives_the_offline_alarms_and_error_rates(daemon, day, of
     heard = [subscriber.recv_json() for _ in offline.changes]
     assert heard == daemon.events()
     assert [event["number"] for event in heard] == list(range(1, len(heard) + 1))
-    assert {e["model"] for e in heard if not e["shadow"]} == {"naive_bayes"}
+    assert {e["model"] for e in heard if not e["shadow"]} == {"risk", "incident"}
     metrics = daemon.metrics()
     for rate, value in offline.counts["qda"].rates("balanced").items():
         assert metrics[f"{rate}_error_ratio", "qda", "balanced"] == value

@@ -19,7 +19,7 @@ from feeds import wire
 from feeds.arrays import DAY, HOUR
 from feeds.errors import BadInput
 from feeds.stamps import iso
-from replay.evaluate import evaluate
+from replay.evaluation.evaluate import evaluate
 from replay.send import replay
 from tests.daemon import wait_for
 from tests.support import T0, crashcast, records

@@ -43,7 +43,7 @@ def test_prometheus_scrapes_the_error_rates(daemon, day, tmp_path):
         finally:
             prometheus.terminate()
     own = daemon.metrics()
-    assert len(series) == 8
+    assert len(series) == 12
     for each in series:
         labels = each["metric"]["model"], each["metric"]["threshold"]
         assert float(each["value"][1]) == own["overall_error_ratio", *labels]
@@ -53,7 +53,7 @@ def test_health_and_bad_queries(daemon):
     paths = ("/healthz", "/readyz", "/api/events?after=x", "/nowhere")
     assert [daemon.get(path)[0] for path in paths] == [200, 200, 400, 404]
     assert daemon.get("/metrics", Host="elsewhere.test")[0] == 400
-    assert daemon.metrics()["info", "naive_bayes", "true"] == 1
+    assert daemon.metrics()["info", "risk", "true"] == 1
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "*", "[::]"])

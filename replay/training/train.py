@@ -1,21 +1,20 @@
-"""`train`: fit every classifier on a case-control sample, then set its thresholds."""
+"""`train`: fit every model, then set its thresholds."""
 
 import numpy as np
 
 from detector.classifiers import CLASSIFIERS
 from detector.classifiers.base import Options, moments
 from detector.combinations import combinations
-from detector.labels import guard_rows
 from detector.model import Model, Predictor, Thresholds, Training
-from detector.scorer import Scorer, Scores
-from detector.settings import Settings
+from detector.settings import MODELS, Settings
 from feeds.arrays import MINUTE, Floats
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.period import grid_step
-from replay import thresholds
-from replay.history import check_lanes, progress, walk
-from replay.sample import Sample, draw, gather
+from replay.history import check_lanes
+from replay.training.hazards import fit_hazards
+from replay.training.rehearsal import rehearse
+from replay.training.sample import Sample, draw, gather
 
 MIN_CRASHES = 5
 # A slice is supported when at least this share of the sample has something in it.
@@ -58,9 +57,10 @@ def train(dataset: Dataset, settings: Settings) -> Model:
         name: _fit(name, views[name], options[name], *tables[name], seed=settings.training.seed)
         for name in options
     }
-    _, crash = tables[settings.operator_model]
+    crash = max((crash for _, crash in tables.values()), key=sum)
+    normals, hazards = fit_hazards(dataset, sample, step, settings)
     first, last = dataset.span
-    return Model(
+    draft = Model(
         period=step,
         timezone=dataset.feed.timezone,
         training=Training(
@@ -73,9 +73,13 @@ def train(dataset: Dataset, settings: Settings) -> Model:
             simulated=dataset.simulated,
         ),
         alarms=settings.alarms,
+        operator_model=settings.operator_model or "risk",
         predictors=predictors,
-        thresholds=_thresholds(dataset, sample, predictors, step, settings),
+        normals=normals,
+        hazards=hazards,
+        thresholds=dict.fromkeys(MODELS, Thresholds(alarm=0, clear=0, balanced=0)),
     )
+    return rehearse(draft, dataset, sample, settings)
 
 
 def _table(dataset: Dataset, sample: Sample, view: Options) -> tuple[list[Floats], list[bool]]:
@@ -113,53 +117,3 @@ def _fit(
     names = np.array([feature.name for feature in view.window.features(view.inputs)])
     fitted = {"columns": names[used].tolist(), "centre": centre, "scale": scale}
     return Predictor.model_validate(dict(view) | fitted | {"classifier": classifier})
-
-
-def _thresholds(
-    dataset: Dataset,
-    sample: Sample,
-    predictors: dict[str, Predictor],
-    step: int,
-    settings: Settings,
-) -> dict[str, Thresholds]:
-    scored = {}
-    for number, _, blocks in walk(dataset, step, "Scoring the training days"):
-        scorer = Scorer(step, predictors)
-        scored[number] = Scores.join([scorer.score(block) for block in blocks])
-    result = {}
-    with progress("Setting thresholds", len(predictors)) as advance:
-        for index, name in enumerate(predictors):
-            streams = {
-                number: thresholds.Stream(
-                    dataset.network.corridors[number], s.times, s.values[index]
-                )
-                for number, s in scored.items()
-            }
-            crashes, others = _classes(streams, sample, settings)
-            level, rules = thresholds.balanced(crashes, others), settings.alarms
-            result[name] = (
-                thresholds.by_budget(list(streams.values()), others, level, rules, step)
-                if sample.labels
-                else thresholds.by_share(others, rules.control_share, level)
-            )
-            advance(1)
-    return result
-
-
-def _classes(
-    streams: dict[int, thresholds.Stream], sample: Sample, settings: Settings
-) -> tuple[Floats, Floats]:
-    """The scores of the crashes, and the sorted scores of the non-crash samples."""
-    crashes, others = [], []
-    for number, stream in streams.items():
-        points = [(point.time, point.station, point.crash) for point in sample.points[number]]
-        times, stations, crash = np.array(points, int).reshape(-1, 3).T
-        scored = stream.scores == stream.scores
-        rows = guard_rows(stream.times, scored, times, stations, settings.labels)
-        scores = stream.scores[rows, stations]
-        crashes.append(scores[(rows >= 0) & (crash == 1)])
-        if sample.labels:
-            others.append(stream.scores[scored & ~sample.labels[number].disturbed(stream.times)])
-        else:
-            others.append(scores[(rows >= 0) & (crash == 0)])
-    return np.concatenate(crashes), np.sort(np.concatenate(others))

@@ -1,39 +1,18 @@
 """Thresholds, set on the training data from the operator's budget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from detector.alarms import Alarms
 from detector.model import Thresholds
 from detector.settings import AlarmRules
-from feeds.arrays import DAY, Floats, Ints
-from feeds.stations import Corridor
+from feeds.arrays import Floats
+from replay.streams import Stream
 
 # An alarm clears below the score that this many times as many samples reach.
 HYSTERESIS = 2
 # Past this share of all samples, alarms grow few only because they never clear.
 MOST_FLAGGED = 0.05
-# A station watches halfway to its neighbours, but no more than this many miles each way.
-WATCH = 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Stream:
-    """One model's scores on one corridor."""
-
-    corridor: Corridor
-    times: Ints
-    scores: Floats  # [time, station]
-
-
-def mile_days(corridor: Corridor, scores: Floats, step: int) -> float:
-    """How much road was watched, for how long. Only a scored station watches."""
-    gaps = np.minimum(np.abs(np.diff(corridor.mileposts)) / 2, WATCH)
-    # Each end watches as far outwards as inwards.
-    sides = np.pad(gaps, 1, "edge") if len(gaps) else np.full(2, WATCH / 2)
-    return float((scores == scores).sum(axis=0) @ (sides[:-1] + sides[1:])) * step / DAY
 
 
 def balanced(crashes: Floats, others: Floats) -> float:
@@ -55,19 +34,15 @@ def by_share(others: Floats, share: float, balanced: float) -> Thresholds:
 
 
 def by_budget(
-    streams: list[Stream], others: Floats, balanced: float, rules: AlarmRules, step: int
+    streams: list[Stream], others: Floats, balanced: float, rules: AlarmRules
 ) -> Thresholds:
     """The lowest thresholds whose alarms, after persistence and merging, keep to the budget."""
-    allowed = rules.budget * sum(mile_days(each.corridor, each.scores, step) for each in streams)
+    allowed = rules.budget * sum(each.mile_days for each in streams)
 
     def affordable(share: float) -> bool:
         thresholds = by_share(others, share, balanced)
-        raised = 0
-        for stream in streams:
-            alarms = Alarms("", stream.corridor, thresholds, rules, step)
-            changes, _ = alarms.update(stream.times, stream.scores)
-            raised += sum(change.kind == "raised" for change in changes)
-        return raised <= allowed
+        changes = (*stream.alarms(thresholds, rules) for stream in streams)
+        return sum(change.kind == "raised" for change in changes) <= allowed
 
     return by_share(others, _largest(affordable), balanced)
 

@@ -26,6 +26,7 @@ class Point:
     station: int  # within its corridor
     crash: bool
     lane: int = 0
+    stratum: int = 0  # of a ready-made case
     candidates: list[Point] = field(default_factory=list)  # a crash's controls, in order of choice
     rows: dict[Options, Floats] = field(default_factory=dict)  # lane by feature, where present
 
@@ -56,6 +57,7 @@ def draw(dataset: Dataset, settings: Settings) -> Sample:
             number = int(network.corridor_of[cases.station[row]])
             station = int(cases.station[row]) - network.corridors[number].first
             point = Point(int(cases.time[row]), station, bool(cases.crash[row]))
+            point.stratum = int(cases.stratum[row])
             points.setdefault(number, []).append(point)
         return Sample(points, {}, controls, int(cases.crash.sum()))
     if (reports := dataset.reports()) is None:
@@ -75,7 +77,8 @@ def draw(dataset: Dataset, settings: Settings) -> Sample:
             # More than are needed, as some will have no data.
             times = random.permutation(weeks[~disturbed[:, crash.station]])[: 3 * controls]
             matched = [Point(time, crash.station, False, crash.lane) for time in times.tolist()]
-            points[number].append(Point(crash.time, crash.station, True, crash.lane, matched))
+            point = Point(crash.time, crash.station, True, crash.lane, candidates=matched)
+            points[number].append(point)
     placed = sum(map(len, points.values()))
     return Sample(points, labels, controls, placed + unplaced(reports, dataset, settings.labels))
 

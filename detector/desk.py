@@ -1,0 +1,64 @@
+"""The operators' desk: which alarms they are shown, within the whole centre's hourly cap."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from detector.alarms import Change
+from feeds.arrays import HOUR
+from feeds.stamps import iso
+
+type Event = dict[str, Any]
+
+
+class Desk:
+    """Turns changes into events. `earlier` are raised events that are about to be replayed."""
+
+    def __init__(
+        self, operator_model: str, cap: int, *, simulated: bool, earlier: Iterable[Event] = ()
+    ) -> None:
+        self._models = (operator_model, "incident")
+        self._cap = cap
+        self._simulated = simulated
+        self._shown: list[int] = []  # when, in order
+        self._capped: dict[str, bool] = {}  # by alarm, until it clears
+        for event in earlier:
+            if event["model"] in self._models:
+                time = int(datetime.fromisoformat(event["time"]).timestamp())
+                self._settle(event["alarm"], time, capped=event["capped"])
+
+    def events(self, changes: Iterable[Change]) -> list[Event]:
+        """In order of time. Of alarms raised together, the riskiest take the cap's last places."""
+        changes = sorted(changes, key=lambda change: change.time)
+        raised = (c for c in changes if c.kind == "raised" and c.model in self._models)
+        for change in sorted(raised, key=lambda change: (change.time, -(change.score or 0))):
+            if change.alarm not in self._capped:
+                self._settle(change.alarm, change.time, capped=self._full(change.time))
+        return list(map(self._event, changes))
+
+    def _settle(self, alarm: str, time: int, *, capped: bool) -> None:
+        self._capped[alarm] = capped
+        if not capped:
+            insort(self._shown, time)
+
+    def _full(self, time: int) -> bool:
+        """Whether any hour that holds this time is full. Corridors need not arrive in order."""
+        shown = self._shown
+        starts = [*shown[bisect_right(shown, time - HOUR) : bisect_left(shown, time)], time]
+        return any(
+            bisect_left(shown, start + HOUR) - bisect_left(shown, start) >= self._cap
+            for start in starts
+        )
+
+    def _event(self, change: Change) -> Event:
+        capped = self._capped.get(change.alarm, False)
+        if change.kind == "cleared":
+            self._capped.pop(change.alarm, None)
+        return vars(change) | {
+            "time": iso(change.time),
+            "raised_at": iso(change.raised_at),
+            "shadow": capped or change.model not in self._models,
+            "capped": capped,
+            "simulated": self._simulated,
+        }

@@ -1,0 +1,72 @@
+"""One corridor's traffic, set against what is normal there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detector.risk.conditions import Neighbours, Readings
+from detector.risk.hazard import Weights, multiplier
+from detector.risk.normals import FREE_SPEED, Experience, Normals, days, slots
+from detector.windows import Frame
+from feeds.arrays import NEVER, Bools, Floats, Ints
+from feeds.stations import Corridor
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """By time and station, with conditions first."""
+
+    slots: Ints
+    readings: Readings
+    free_speed: Floats
+    conditions: Floats  # one that cannot be known is taken to be normal
+    excess: Floats  # over normal
+    watched: Bools
+
+    def multiplier(self, weights: Weights) -> Floats:
+        return np.where(self.watched, multiplier(weights, self.conditions), np.nan)
+
+    def multiple(self, weights: Weights) -> Floats:
+        """How many times riskier than normal traffic at that place and hour."""
+        return np.where(self.watched, multiplier(weights, self.excess), np.nan).astype(np.float32)
+
+
+class Assessor:
+    """Stations that are new to the model learn their normals, at each UTC midnight."""
+
+    def __init__(self, corridor: Corridor, normals: Normals, step: int, zone: str) -> None:
+        self._neighbours = Neighbours(corridor)
+        self._overall = normals.overall
+        self._zone = zone
+        numbers = normals.numbers(corridor.stations)
+        self._new, known = numbers < 0, numbers[numbers >= 0]
+        self._free_speeds = np.full(len(corridor), FREE_SPEED)
+        self._free_speeds[~self._new] = normals.free_speeds[known]
+        self._profiles = np.repeat(normals.overall[..., None], len(corridor), 2).astype(np.float32)
+        if normals.profiles is not None:
+            self._profiles[..., ~self._new] = normals.profiles[..., known]
+        self._experience = Experience(int(self._new.sum()), step)
+        self._day = NEVER
+
+    def assess(self, frame: Frame) -> Assessment:
+        readings, slot = Readings.of(frame), slots(frame.times, self._zone)
+        spans = days(frame.times) if self._new.any() else [(NEVER, slice(None))]
+        parts = [self._assess(day, readings[rows], slot[rows]) for day, rows in spans]
+        free_speed, conditions, normal = (
+            np.concatenate(each, axis=-2) for each in zip(*parts, strict=True)
+        )
+        conditions = np.where(conditions == conditions, conditions, normal)
+        watched = self._neighbours.watched(readings)
+        return Assessment(slot, readings, free_speed, conditions, conditions - normal, watched)
+
+    def _assess(self, day: int, readings: Readings, slot: Ints) -> tuple[Floats, Floats, Floats]:
+        new, experience = self._new, self._experience
+        if day > self._day:
+            self._day = day
+            self._free_speeds[new] = experience.free_speeds()
+            self._profiles[..., new] = experience.profiles(self._overall)
+        conditions = self._neighbours.conditions(readings, self._free_speeds)
+        if new.any():
+            experience.add_speeds(readings.speed[:, new])
+            experience.add_conditions(slot, conditions[..., new])
+        return np.tile(self._free_speeds, (len(slot), 1)), conditions, self._profiles[:, slot]

@@ -1,0 +1,1 @@
+"""What a model is worth on days that it has not seen."""

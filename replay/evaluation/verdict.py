@@ -1,0 +1,77 @@
+"""The plain words that open a report. A difference counts only if its whole interval does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from replay.display import figure
+from replay.evaluation.intervals import Estimate
+
+FEWEST_CRASHES = 10
+
+_NAMES = frozendict(
+    history="history alone", occupancy="occupancy alone", california7="California algorithm 7"
+)
+
+type Figures = Mapping[str, Any]
+
+
+def verdict(summary: Figures) -> list[str]:
+    name, models = summary["operator_model"], summary["models"]
+    ranking, shown = models[name].get("ranking"), (summary["operators"] or {}).get("shown", {})
+    lines = []
+    if summary["labels"] == "none":
+        lines.append("There is no crash log, so nothing here says whether the alarms are right.")
+    elif not ranking or (scored := ranking["crashes"] - ranking["crashes_unscored"]) == 0:
+        lines.append("No crash in these days had usable data, so there is no verdict.")
+    elif scored < FEWEST_CRASHES or ranking["auc"]["interval"] is None:
+        lines.append(f"Too few crashes or days for a verdict: {scored} crashes had usable data.")
+    else:
+        for each in dict.fromkeys([name, "incident"]):
+            if models.get(each, {}).get("ranking"):
+                lines += _skill(summary, each)
+    lines += [_alarms(each, figures) for each, figures in shown.items()]
+    return lines
+
+
+def _skill(summary: Figures, name: str) -> list[str]:
+    own = summary["models"][name]
+    on_cases = summary["labels"] == "cases"
+    key, title = ("matched_auc", "within-stratum AUC") if on_cases else ("auc", "AUC")
+    rivals = [
+        f"{name} is {_compared(gain[key], 0)} {_NAMES[rival]}: {title} "
+        f"{own['ranking'][key]['value']:.2f} against "
+        f"{summary['baselines'][rival]['ranking'][key]['value']:.2f}, "
+        f"a gain of {figure(gain[key], '+.2f')}."
+        for rival, gain in own["gain_over"].items()
+        if gain[key]["value"] is not None
+    ]
+    matched = own["ranking"]["matched_auc"]
+    if matched["value"] is None:
+        return rivals
+    # At one place and hour, history has nothing to tell cases apart by.
+    coin = (
+        f"At the same place and time of day, {name} is {_compared(matched, 0.5)} history alone, "
+        f"which is a coin there: {title if on_cases else 'matched AUC'} {figure(matched)}."
+    )
+    return [coin, *rivals] if on_cases else [*rivals, coin]
+
+
+def _alarms(name: str, skill: Figures) -> str:
+    if not skill["alarms"]:
+        return f"Operators would have seen no {name} alarm."
+    line = f"Operators would have seen {skill['alarms_per_day']['value']:.1f} {name} alarms a day."
+    if not skill.get("crashes"):
+        return line
+    line += (
+        f" {skill['followed']} of the {skill['alarms']} met a crash in time, and they caught "
+        f"{skill['crashes_caught']} of {skill['crashes']} crashes"
+    )
+    if not (chance := skill["chance"]):
+        return f"{line}."
+    by_luck = chance["caught"] * skill["crashes"]
+    return f"{line}: {_compared(chance['gain'], 0)} chance, which catches {by_luck:.1f}."
+
+
+def _compared(found: Estimate, par: float) -> str:
+    low, high = found["interval"] or (par, par)
+    return "better than" if low > par else "worse than" if high < par else "no better than"
