@@ -119,4 +119,5 @@ class Daemon:
 
 def alarms_of(events):
     """Events without their numbers, which depend on which worker answered first."""
-    return sorted(json.dumps(event | {"number": 0}, sort_keys=True) for event in events)
+    events = json.loads(json.dumps([event | {"number": 0} for event in events]))
+    return sorted(events, key=lambda event: json.dumps(event, sort_keys=True))

@@ -33,6 +33,7 @@ class Publisher:
     def rewind(self) -> None:
         """Before the journal is replayed, so that the cap decides each alarm as it did."""
         status = self._status
+        self._early: list[Change] = []
         self._desk = Desk(
             status.operator_model,
             self._cap,
@@ -40,8 +41,11 @@ class Publisher:
             earlier=self._journal.raised(),
         )
 
-    def add(self, changes: list[Change]) -> None:
-        self._unsent += self._desk.events(changes)
+    def add(self, changes: list[Change], *, until: int) -> None:
+        """Later changes wait, so that the cap does not favour the fastest worker's corridors."""
+        changes = self._early + changes
+        self._early = [change for change in changes if change.time > until]
+        self._unsent += self._desk.events(change for change in changes if change.time <= until)
 
     def clear_all(self, reason: str) -> None:
         for event in self._status.open_alarms.values():

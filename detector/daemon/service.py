@@ -173,7 +173,8 @@ class Daemon:
         """Trade jobs for results with the workers, and send out what comes of them."""
         while True:
             results = self._pool.exchange()
-            self._publisher.add([*result.changes for result in results])
+            changes = [*result.changes for result in results]
+            self._publisher.add(changes, until=self._pool.scored_until)
             for result in results:
                 self.status.standings.update(result.standings)
                 for number, scores in result.scores:

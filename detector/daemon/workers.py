@@ -4,9 +4,11 @@ import multiprocessing
 import shutil
 import signal
 import tempfile
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 import zmq
 
@@ -16,11 +18,14 @@ from detector.engine import Engine
 from detector.model import Model
 from detector.scorer import Scores
 from detector.settings import Settings
-from feeds.arrays import DAY, Ints
+from feeds.arrays import DAY, FOREVER, Ints
 from feeds.crashes import Report
 from feeds.grid import Grid, Site
 from feeds.records import Records
 from feeds.stations import Network
+
+# Seconds for which one worker's job may hold back the others' alarms.
+PATIENCE = 5
 
 # The records of closed steps, a crash report, or whether the crash feed is live.
 type Task = Records | Report | bool
@@ -45,13 +50,19 @@ class Result:
     standings: dict[int, Standing] = field(default_factory=dict)
 
 
+class _Load(NamedTuple):
+    rows: int = 0
+    oldest: int = FOREVER
+
+
 @dataclass(eq=False)
 class _Worker:
     process: multiprocessing.context.SpawnProcess
     socket: zmq.Socket[bytes]
     waiting: Job = field(default_factory=dict)
-    waiting_rows: int = 0
-    busy_rows: int = 0
+    waiting_load: _Load = field(default_factory=_Load)
+    busy_load: _Load = field(default_factory=_Load)
+    busy_since: float = field(default_factory=time.monotonic)
     busy: bool = True  # until it says that it has started
 
 
@@ -81,7 +92,16 @@ class Pool:
     @property
     def backlog(self) -> int:
         """Records whose step has closed, and which are not yet scored."""
-        return sum(worker.waiting_rows + worker.busy_rows for worker in self._workers)
+        return sum(worker.waiting_load.rows + worker.busy_load.rows for worker in self._workers)
+
+    @property
+    def scored_until(self) -> int:
+        """No work in hand can raise an alarm at or before this time."""
+        stalled = time.monotonic() - PATIENCE
+        prompt = (w for w in self._workers if not w.busy or w.busy_since > stalled)
+        return min(
+            (min(w.waiting_load.oldest, w.busy_load.oldest) for w in prompt), default=FOREVER
+        )
 
     @property
     def idle(self) -> bool:
@@ -95,7 +115,9 @@ class Pool:
     def give(self, corridor: int, task: Task) -> None:
         worker = self._workers[corridor % len(self._workers)]
         worker.waiting.setdefault(corridor, []).append(task)
-        worker.waiting_rows += len(task) if isinstance(task, Records) else 0
+        if isinstance(task, Records):
+            rows, oldest = worker.waiting_load
+            worker.waiting_load = _Load(rows + len(task), min(oldest, int(task.time.min())))
 
     def exchange(self) -> list[Result]:
         """Collect finished jobs and hand out new ones, without waiting."""
@@ -107,7 +129,7 @@ class Pool:
                 )
             if worker.socket.poll(0):
                 results.append(worker.socket.recv_pyobj())
-                worker.busy, worker.busy_rows = False, 0
+                worker.busy, worker.busy_load = False, _Load()
             if worker.waiting and not worker.busy and self.periods is not None:
                 briefing = (*self._briefing, self.periods) if worker in self._unbriefed else None
                 try:
@@ -115,8 +137,9 @@ class Pool:
                 except zmq.Again:
                     raise ChildProcessError(f"worker {worker.process.pid} hung up") from None
                 self._unbriefed.discard(worker)
-                worker.busy, worker.busy_rows = True, worker.waiting_rows
-                worker.waiting, worker.waiting_rows = {}, 0
+                worker.busy, worker.busy_since = True, time.monotonic()
+                worker.busy_load = worker.waiting_load
+                worker.waiting, worker.waiting_load = {}, _Load()
         return results
 
     def close(self) -> None:

@@ -71,10 +71,12 @@ def test_shuffled_repeated_and_recut_rows_give_the_offline_scores(
     assert not [key for key in daemon.metrics() if key[0].endswith("error_ratio")]
 
 
-def test_disorder_changes_no_alarm_or_count_while_learning(daemon, day, offline):
+def test_disorder_changes_no_alarm_or_count_while_learning(start_daemon, day, model, model_file):
+    # The cap's last place goes to whichever corridor's minute closes first.
+    daemon = start_daemon(day.folder / "stations.csv", model_file, config="hourly_cap = 999")
     daemon.send("crashes", [report.to_row() for report in day.reports()] * 2)
     send_in_disorder(daemon, day, seed=9)
-    assert_agrees(daemon, offline)
+    assert_agrees(daemon, evaluate(day, model, Settings(hourly_cap=999)))
 
 
 def send_in_disorder(daemon, dataset, seed):
@@ -138,7 +140,7 @@ def test_a_new_model_clears_the_old_ones_alarms(
     daemon.close()
     assert daemon.process.returncode == 0
 
-    model.model_copy(update={"timezone": "Asia/Tokyo"}).save(tmp_path / "other.json")
+    model.model_copy(update={"track_records": {}}).save(tmp_path / "other.json")
     daemon = start_daemon(day.folder / "stations.csv", tmp_path / "other.json")
     assert daemon.json("/api/alarms") == []
     assert daemon.events()[-1]["reason"] == "reconfigured"

@@ -16,7 +16,7 @@ def test_silence_closes_a_half_filled_step_and_recovery_repeats_it(day, model, t
 
     def newest_step_after(act):
         with closing(Journal(tmp_path)) as journal, closing(Pool(network, model, settings)) as pool:
-            dispatcher = Dispatcher(network, settings.feed, model.period, pool)
+            dispatcher = Dispatcher(network, settings.feed, model, pool)
             act(Intake(network, settings.feed, journal, dispatcher), journal)
             results = []
             wait_for(lambda: results.extend(pool.exchange()) or pool.idle)
