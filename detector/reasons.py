@@ -24,7 +24,6 @@ class Scene:
         self._station = station
         self._miles = corridor.miles_past(float(corridor.mileposts[station]))
         self._near = np.abs(self._miles) <= REACH * NEAR
-        self._wide = np.abs(self._miles) <= REACH * WIDE
         self._readings = traffic.readings[row]
         self._speed = self._readings.speed
         self._free_speed = traffic.free_speed[row]
@@ -49,32 +48,38 @@ class Scene:
         return self._closing(_top(self._pace, self._near & (self._miles < 0)), self._station)
 
     def slow(self) -> str:
-        worst = _top(-self._pace, self._near)
+        worst = self._weightiest(1 - self._pace, NEAR)
         speed, free = self._speed[worst], self._free_speed[worst]
         return f"speed is {speed:.0f} mph {self._at(worst)}, where free flow is {free:.0f}"
 
     def uneven(self) -> str:
-        fast, slow = _top(self._pace, self._wide), _top(-self._pace, self._wide)
+        lead = self._pace - np.nanmean(self._pace[np.abs(self._miles) <= REACH * WIDE])
+        fast, slow = (self._weightiest(sign * lead, WIDE) for sign in (1, -1))
         one, other = (f"{self._speed[s]:.0f} mph {self._at(s)}" for s in sorted((fast, slow)))
         return f"speed goes from {one} to {other}"
 
     def swing(self) -> str:
         deviation = self._readings.speed_deviation
-        worst = _top(deviation, self._wide)
+        worst = self._weightiest(deviation, WIDE)
         swing = f"{deviation[worst]:.0f} mph either way"
         return f"speed {self._at(worst)} has swung by {swing} in {RECENT} minutes"
 
     def change(self) -> str:
         earlier = self._readings.earlier_speed
-        worst = _top(np.abs(earlier - self._speed), self._wide)
+        worst = self._weightiest(np.abs(earlier - self._speed), WIDE)
         was, now = earlier[worst], self._speed[worst]
         verb = "fallen" if now < was else "risen"
         return f"speed {self._at(worst)} has {verb} from {was:.0f} to {now:.0f} mph"
 
     def dense(self) -> str:
-        worst = _top(self._readings.occupancy, self._wide)
+        worst = self._weightiest(self._readings.occupancy, WIDE)
         occupancy = f"{self._readings.occupancy[worst]:.0f}% occupancy {self._at(worst)}"
         return f"traffic is denser than usual, with {occupancy}"
+
+    def _weightiest(self, values: Floats, scale: float) -> int:
+        """The station that adds most to a condition, which weighs them by distance."""
+        miles = np.abs(self._miles)
+        return _top(values * np.exp(-miles / scale), miles <= REACH * scale)
 
     def _closing(self, fast: int, slow: int) -> str:
         obstacle = "a queue" if self._speed[slow] <= QUEUED else "slower traffic"

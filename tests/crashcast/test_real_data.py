@@ -80,7 +80,8 @@ def test_oranges_third_week_through_the_daemon(start_daemon, tmp_path):
 def test_a_nashville_morning_through_the_daemon(start_daemon, chattanooga_model, tmp_path):
     dataset, morning = real_data("nashville"), ("--from", "2024-07-09", "--until", "2024-07-10")
     _, alarms = evaluated(dataset, chattanooga_model, tmp_path / "report", *morning)
-    daemon = start_daemon(dataset / "stations.csv", chattanooga_model)
+    zone = "[feed]\ntimezone = 'America/Chicago'"
+    daemon = start_daemon(dataset / "stations.csv", chattanooga_model, config=zone)
     succeed("replay", dataset, "--to", daemon.ingest, "--speed", "5000", *morning)
     assert alarms_of(daemon.events()) == alarms != []
     assert daemon.metrics()["impossible_readings_total", "negative"] > 0
