@@ -6,7 +6,9 @@ lazy from feeds.dataset import Dataset, read_dataset
 lazy from feeds.errors import BadInput
 lazy from feeds.stamps import boundary
 lazy from replay.evaluation.evaluate import evaluate
+lazy from replay.evaluation.summary import summarise
 lazy from replay.score import write_scores
+lazy from replay.study.study import study
 lazy from replay.training.train import train
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "evaluate",
     "load_settings",
     "read_dataset",
+    "study",
+    "summarise",
     "train",
     "write_scores",
 ]

@@ -28,6 +28,8 @@ lazy from replay.features import write_features
 lazy from replay.score import write_scores
 lazy from replay.send import replay as send_dataset
 lazy from replay.simulate import simulate as write_simulation
+lazy from replay.study.study import study as run_study
+lazy from replay.study.study import write_study
 lazy from replay.training.train import train as train_model
 
 app = typer.Typer(
@@ -143,6 +145,20 @@ def evaluate(
     display.show_summary(summary)
     display.show_input(dataset, result.faults)
     display.say(f"Wrote report.html, summary.json, alarms.csv and alarms.jsonl to {out}.")
+
+
+@app.command()
+def study(
+    folder: Folder, out: Report, since: From = None, until: Until = None, config: Config = None
+) -> None:
+    """Repeat Luo and Garber's experiment: every combination, classifier and set of variables."""
+    settings = load_settings(config)
+    dataset = read_dataset(folder, settings.feed)
+    summary = run_study(dataset.between(*_span(since, until, dataset.feed.timezone)), settings)
+    write_study(summary, out)
+    display.show_study(summary)
+    display.show_input(dataset, {})
+    display.say(f"Wrote report.html and summary.json to {out}.")
 
 
 @app.command()

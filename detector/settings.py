@@ -15,6 +15,7 @@ DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
 MODELS = (*CLASSIFIERS, *PRIORS)
 
 type Minutes = Annotated[int, Field(ge=0, le=1440)]
+type Hour = Annotated[int, Field(ge=0, le=24)]
 
 
 class WindowSettings(Section):
@@ -25,7 +26,18 @@ class WindowSettings(Section):
 class TrainingSettings(Section):
     controls: int = Field(default=4, ge=1, le=50)
     seed: int = Field(default=0, ge=0, lt=2**32)
-    onset: bool = False
+    onset: bool = True
+
+
+class StudySettings(Section):
+    daytime: tuple[Hour, Hour] = (6, 18)
+    permutations: int = Field(default=199, ge=20, le=100_000)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.daytime[0] >= self.daytime[1]:
+            raise ValueError("daytime must end after it starts")
+        return self
 
 
 class AlarmRules(Section):
@@ -88,6 +100,7 @@ class Settings(Section):
     windows: WindowSettings = WindowSettings()
     models: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    study: StudySettings = StudySettings()
     alarms: AlarmRules = AlarmRules()
     labels: LabelSettings = LabelSettings()
     daemon: DaemonSettings = DaemonSettings()

@@ -70,9 +70,10 @@ class Corridor:
 class Network:
     """Every station, numbered corridor by corridor."""
 
-    def __init__(self, corridors: list[Corridor], periods: Ints) -> None:
+    def __init__(self, corridors: list[Corridor], periods: Ints, segments: list[str]) -> None:
         self.corridors = corridors
         self.periods = periods  # seconds; 0 where not declared
+        self.segments = segments  # as written, in lower case; empty where not declared
         self.stations = [*corridor.stations for corridor in corridors]
         self.lanes = np.concatenate([corridor.lanes for corridor in corridors])
         self.corridor_of = np.repeat(np.arange(len(corridors)), list(map(len, corridors)))
@@ -132,7 +133,8 @@ def read_stations(path: Path) -> Network:
             Corridor(roads[rows[0]], direction, stations, mileposts[rows], lanes[rows], first)
         )
         first += len(rows)
-    return Network(corridors, periods[order])
+    segments = table.texts("segment")
+    return Network(corridors, periods[order], [segments[row].lower() for row in order])
 
 
 def _sign(direction: str) -> int:

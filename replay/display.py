@@ -108,6 +108,13 @@ def show_summary(summary: Mapping[str, Any]) -> None:
         say(f"Crash reports with no station near, left out: {summary['reports_unplaced']:,}.")
 
 
+def show_study(summary: Mapping[str, Any]) -> None:
+    for line in summary["verdict"]:
+        say(line)
+    for cause, count in summary["lost"].items():
+        say(f"{count:7,} lost: {cause}")
+
+
 def show_replay(outcome: Outcome) -> None:
     say(f"Records: {listed(outcome.records)}. Crash reports: {listed(outcome.crashes)}.")
     if "crashes" in outcome.errors:

@@ -78,3 +78,9 @@ def moments(x: Floats) -> tuple[Floats, Floats]:
     mean = values.sum(axis=0) / np.maximum(count, 1)
     squares = (((values - mean) * known) ** 2).sum(axis=0)
     return mean, np.where(count > 0, squares / np.maximum(count, 1), 1)
+
+
+def standard_units(x: Floats) -> tuple[Floats, Floats]:
+    """Each feature's centre and scale. One that never varies is left at its own scale."""
+    centre, variance = moments(x)
+    return centre, np.where(variance > 1e-12, np.sqrt(variance), 1)

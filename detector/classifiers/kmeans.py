@@ -8,11 +8,26 @@ from pydantic import Field
 lazy from sklearn import cluster, exceptions
 
 from detector.classifiers.base import Array, Classifier, Options, present
-from feeds.arrays import Bools, Floats
+from feeds.arrays import Bools, Floats, Ints
 
 
 class KMeansOptions(Options):
     clusters: int = Field(default=2, ge=2, le=100)
+
+
+def clusters(x: Floats, options: KMeansOptions, *, seed: int, starts: int) -> tuple[Floats, Ints]:
+    """The centres, and each row's cluster."""
+    with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
+        found = cluster.KMeans(min(options.clusters, len(x)), n_init=starts, random_state=seed)
+        found.fit(x)
+    return found.cluster_centers_, found.labels_
+
+
+def crash_rich(labels: Ints, crash: Bools, count: int) -> Bools:
+    """Which clusters hold more than their share of crashes. `crash` may be many labellings."""
+    members = np.eye(count)[labels]
+    share = crash.sum(axis=-1, keepdims=True)
+    return np.asarray(crash @ members * len(labels) > members.sum(axis=0) * share)
 
 
 class KMeans(Classifier):
@@ -22,12 +37,8 @@ class KMeans(Classifier):
 
     @classmethod
     def fit(cls, x: Floats, crash: Bools, *, options: KMeansOptions, seed: int) -> Self:
-        clusters = min(options.clusters, len(x))
-        with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
-            found = cluster.KMeans(clusters, n_init=10, random_state=seed).fit(present(x)[0])
-        crashes, controls = (np.bincount(found.labels_[y], None, clusters) for y in (crash, ~crash))
-        risky = crashes * controls.sum() > controls * crashes.sum()
-        centres = found.cluster_centers_
+        centres, labels = clusters(present(x)[0], options, seed=seed, starts=10)
+        risky = crash_rich(labels, crash, len(centres))
         if not risky.any():
             return cls(calm=centres, risky=centres)
         return cls(calm=centres[~risky], risky=centres[risky])

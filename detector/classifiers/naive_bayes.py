@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from detector.classifiers.base import Array, Classifier, Options, moments, present
-from feeds.arrays import Bools, Floats
+from feeds.arrays import Bools, Floats, Ints
 
 
 class NaiveBayesOptions(Options):
@@ -25,8 +25,16 @@ class NaiveBayes(Classifier):
 
     def score(self, x: Floats) -> Floats:
         values, known = present(x)
-        # The log of a ratio of two normal densities is a quadratic in each feature.
+        square, linear, constant = self._terms()
+        return np.asarray(values**2 @ square + values @ linear + known @ constant)
+
+    def evidence(self, x: Floats, kept: Ints) -> Floats:
+        """What each of the `kept` features adds to the score, by feature and row."""
+        square, linear, constant = self._terms()[:, kept, None]
+        return np.asarray((square * x.T + linear) * x.T + constant)
+
+    def _terms(self) -> Floats:
+        """The log of a ratio of two normal densities is a quadratic in each feature."""
         mean, variance = self.mean, self.variance
         terms = [-0.5 / variance, mean / variance, -(mean**2 / variance + np.log(variance)) / 2]
-        square, linear, constant = (crash - control for control, crash in terms)
-        return np.asarray(values**2 @ square + values @ linear + known @ constant)
+        return np.array([crash - control for control, crash in terms])

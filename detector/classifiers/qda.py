@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from detector.classifiers.base import Array, Classifier, Options, moments, present
-from feeds.arrays import Bools, Floats
+from feeds.arrays import Bools, Floats, Ints
 
 
 class QDAOptions(Options):
@@ -35,7 +35,7 @@ class QDA(Classifier):
 
     def score(self, x: Floats) -> Floats:
         known = x == x
-        scores = self._log_ratio(x, np.ones(x.shape[1], bool))
+        scores = self.evidence(x, np.arange(x.shape[1])).sum(axis=0)
         gappy = np.flatnonzero(np.isnan(scores))
         if len(gappy):
             # A normal's marginal is its rows and columns for the features present.
@@ -43,13 +43,14 @@ class QDA(Classifier):
             order = np.lexsort(patterns.T)
             changes = np.flatnonzero(np.diff(patterns[order], axis=0).any(axis=1)) + 1
             for rows in np.split(gappy[order], changes):
-                kept = known[rows[0]]
-                scores[rows] = self._log_ratio(x[rows][:, kept], kept)
+                kept = np.flatnonzero(known[rows[0]])
+                scores[rows] = self.evidence(x[rows][:, kept], kept).sum(axis=0)
         return scores
 
-    def _log_ratio(self, x: Floats, kept: Bools) -> Floats:
-        root = np.linalg.cholesky(self.covariance[:, kept][:, :, kept])
+    def evidence(self, x: Floats, kept: Ints) -> Floats:
+        """What each of the `kept` features adds to those before it, by feature and row."""
+        root = np.linalg.cholesky(self.covariance[:, kept[:, None], kept])
         white = np.linalg.inv(root) @ (x.T - self.mean[:, kept, None])
-        volume = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-        control, crash = np.einsum("cfn,cfn->cn", white, white) / 2 + volume
-        return np.asarray(control - crash)
+        control, crash = np.square(white, out=white)
+        spread = np.log(np.diagonal(root, axis1=1, axis2=2))[..., None]
+        return np.asarray((control - crash) / 2 + (spread[0] - spread[1]))

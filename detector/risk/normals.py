@@ -16,7 +16,7 @@ from feeds.stamps import wall_clock
 
 SLOTS = 48  # the hours of a weekday, then those of a weekend day
 FREE_SPEED = 68.0  # mph, until a station shows its own
-FREE_QUANTILE = 0.85
+FREE_QUANTILE = 0.7
 FASTEST = 130  # mph
 SPEED_HOURS = 2  # of speeds, before they are believed
 PRIOR_HOURS = 0.5  # of data, that the normal of all stations is worth at any one

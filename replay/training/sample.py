@@ -12,10 +12,13 @@ from detector.labels import Labels, guard_rows
 from detector.learning import crash_lanes
 from detector.settings import Settings
 from detector.windows import Windows
-from feeds.arrays import DAY, MINUTE, Floats
+from feeds.arrays import DAY, MINUTE, Bools, Floats
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from replay.history import by_corridor, unplaced, walk
+
+# A slice is supported when at least this share of the sample has something in it.
+MIN_COVERAGE = 0.5
 
 
 @dataclass(eq=False)
@@ -63,7 +66,7 @@ def draw(dataset: Dataset, settings: Settings) -> Sample:
     if (reports := dataset.reports()) is None:
         raise BadInput(f"{dataset.folder}: no crashes or cases table, so nothing to learn from")
     routed = by_corridor(reports, network)
-    labels = {n: Labels(network.corridors[n], settings.labels, routed[n]) for n in points}
+    labels = {n: Labels(c, settings.labels, routed[n]) for n, c in enumerate(network.corridors)}
     random = np.random.default_rng(settings.training.seed)
     zone = ZoneInfo(dataset.feed.timezone or "UTC")
     first, last = dataset.span
@@ -78,7 +81,7 @@ def draw(dataset: Dataset, settings: Settings) -> Sample:
             times = random.permutation(weeks[~disturbed[:, crash.station]])[: 3 * controls]
             matched = [Point(time, crash.station, False, crash.lane) for time in times.tolist()]
             point = Point(crash.time, crash.station, True, crash.lane, candidates=matched)
-            points[number].append(point)
+            points.setdefault(number, []).append(point)
     placed = sum(map(len, points.values()))
     return Sample(points, labels, controls, placed + unplaced(reports, dataset, settings.labels))
 
@@ -107,6 +110,11 @@ def gather(
                 for each, row in zip(here[rows >= 0], rows[rows >= 0], strict=True):
                     point = points[each]
                     point.rows[view] = crash_lanes(values[:, row, point.station], point.lane).copy()
+
+
+def slices_covered(known: Bools) -> int:
+    """How far back most of a sample has data, from an array by point and slice, newest first."""
+    return int(np.logical_and.accumulate(known.mean(axis=0) >= MIN_COVERAGE).sum())
 
 
 def _other_weeks(time: int, first: int, last: int, zone: ZoneInfo) -> Iterator[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from detector.classifiers import CLASSIFIERS
-from detector.classifiers.base import Options, moments
+from detector.classifiers.base import Options, standard_units
 from detector.combinations import combinations
 from detector.model import Model, Predictor, Thresholds, Training
 from detector.settings import MODELS, Settings
@@ -14,11 +14,9 @@ from feeds.period import grid_step
 from replay.history import check_lanes
 from replay.training.hazards import fit_hazards
 from replay.training.rehearsal import rehearse
-from replay.training.sample import Sample, draw, gather
+from replay.training.sample import Sample, draw, gather, slices_covered
 
 MIN_CRASHES = 5
-# A slice is supported when at least this share of the sample has something in it.
-MIN_COVERAGE = 0.5
 
 
 def train(dataset: Dataset, settings: Settings) -> Model:
@@ -98,8 +96,7 @@ def _reach(dataset: Dataset, sample: Sample, probe: Options) -> int:
     rows, _ = _table(dataset, sample, probe)
     slices = probe.window.period // probe.window.interval
     known = ~np.isnan(np.concatenate(rows)).reshape(len(rows), slices, -1)
-    covered = known.any(axis=2).mean(axis=0) >= MIN_COVERAGE
-    return int(np.logical_and.accumulate(covered).sum()) * probe.window.interval
+    return slices_covered(known.any(axis=2)) * probe.window.interval
 
 
 def _fit(
@@ -111,8 +108,7 @@ def _fit(
     used = ~np.isnan(x[y]).all(axis=0) & ~np.isnan(x[~y]).all(axis=0)
     if not used.any():
         raise BadInput(f"{name}: the crashes and the controls have no feature in common")
-    centre, variance = moments(x[:, used])
-    scale = np.where(variance > 1e-12, np.sqrt(variance), 1)
+    centre, scale = standard_units(x[:, used])
     classifier = CLASSIFIERS[name].fit((x[:, used] - centre) / scale, y, options=options, seed=seed)
     names = np.array([feature.name for feature in view.window.features(view.inputs)])
     fitted = {"columns": names[used].tolist(), "centre": centre, "scale": scale}
