@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark accuracy
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ lint: .venv/developing
 
 benchmark: .venv/developing
 	$(BIN)/python -m benchmarks.speed
+
+accuracy: .venv/installed
+	$(BIN)/python -m benchmarks.accuracy
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

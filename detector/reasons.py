@@ -35,6 +35,9 @@ class Scene:
         added = {name: weight * self._excess[name] for name, weight in weights.items()}
         causes = sorted((name for name in added if added[name] > 0), key=lambda n: -added[n])
         named = [name for name in causes[:2] if added[name] >= SECOND_CAUSE * added[causes[0]]]
+        if "change" in causes:
+            # Only a sudden change lets `incident` alarm, so that is said first.
+            named = list(dict.fromkeys(["change", *named]))[:2]
         return "; ".join(getattr(self, name)() for name in named)
 
     def queue_tail(self) -> str:

@@ -89,6 +89,9 @@ class Scorer:
             scores.values[name] = hazard.score(base, assessment.multiplier(hazard.weights))
             scores.multiples[name] = assessment.multiple(hazard.weights)
             scores.gates[name] = scores.multiples[name] >= model.alarms.min_multiple
+            scores.gates[name] &= assessment.unusual(hazard.weights)
+            if name == "incident":
+                scores.gates[name] &= assessment.sudden
             if not model.trained:
                 scores.gates[name] &= queue_tails(self._corridor, assessment.readings.speed)
         return scores

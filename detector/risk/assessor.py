@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detector.risk.conditions import Neighbours, Readings
+from detector.risk.conditions import CONDITIONS, Neighbours, Readings
 from detector.risk.hazard import Weights, multiplier
 from detector.risk.normals import FREE_SPEED, Experience, Normals, days, slots
 from detector.windows import Frame
 from feeds.arrays import NEVER, Bools, Floats, Ints
 from feeds.stations import Corridor
+
+# Standard deviations above normal, within which a condition is usual for its place and hour.
+USUAL = 1.5
+# How far above normal the change in speeds must be, for a queue to look like a crash's.
+SUDDEN = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +26,9 @@ class Assessment:
     free_speed: Floats
     conditions: Floats  # one that cannot be known is taken to be normal
     excess: Floats  # over normal
+    high: Floats  # the top of the usual range
     watched: Bools
+    sudden: Bools  # or, for want of speeds, not known to be gradual
 
     def multiplier(self, weights: Weights) -> Floats:
         return np.where(self.watched, multiplier(weights, self.conditions), np.nan)
@@ -29,6 +36,10 @@ class Assessment:
     def multiple(self, weights: Weights) -> Floats:
         """How many times riskier than normal traffic at that place and hour."""
         return np.where(self.watched, multiplier(weights, self.excess), np.nan).astype(np.float32)
+
+    def unusual(self, weights: Weights) -> Bools:
+        """A queue that forms every day is far above its hour's normal, and yet no news."""
+        return np.asarray(multiplier(weights, self.conditions - self.high) > 1)
 
 
 class Assessor:
@@ -42,9 +53,10 @@ class Assessor:
         self._new, known = numbers < 0, numbers[numbers >= 0]
         self._free_speeds = np.full(len(corridor), FREE_SPEED)
         self._free_speeds[~self._new] = normals.free_speeds[known]
-        self._profiles = np.repeat(normals.overall[..., None], len(corridor), 2).astype(np.float32)
+        self._profiles = np.repeat(normals.overall[..., None], len(corridor), -1)
         if normals.profiles is not None:
             self._profiles[..., ~self._new] = normals.profiles[..., known]
+        self._summarise()
         self._experience = Experience(int(self._new.sum()), step)
         self._day = NEVER
 
@@ -52,21 +64,30 @@ class Assessor:
         readings, slot = Readings.of(frame), slots(frame.times, self._zone)
         spans = days(frame.times) if self._new.any() else [(NEVER, slice(None))]
         parts = [self._assess(day, readings[rows], slot[rows]) for day, rows in spans]
-        free_speed, conditions, normal = (
+        free_speed, conditions, normal, high = (
             np.concatenate(each, axis=-2) for each in zip(*parts, strict=True)
         )
+        change = CONDITIONS.index("change")
+        sudden = ~(conditions[change] - normal[change] < SUDDEN)
         conditions = np.where(conditions == conditions, conditions, normal)
-        watched = self._neighbours.watched(readings)
-        return Assessment(slot, readings, free_speed, conditions, conditions - normal, watched)
+        excess, watched = conditions - normal, self._neighbours.watched(readings)
+        return Assessment(slot, readings, free_speed, conditions, excess, high, watched, sudden)
 
-    def _assess(self, day: int, readings: Readings, slot: Ints) -> tuple[Floats, Floats, Floats]:
+    def _assess(self, day: int, readings: Readings, slot: Ints) -> tuple[Floats, ...]:
         new, experience = self._new, self._experience
         if day > self._day:
             self._day = day
             self._free_speeds[new] = experience.free_speeds()
             self._profiles[..., new] = experience.profiles(self._overall)
+            self._summarise()
         conditions = self._neighbours.conditions(readings, self._free_speeds)
         if new.any():
             experience.add_speeds(readings.speed[:, new])
             experience.add_conditions(slot, conditions[..., new])
-        return np.tile(self._free_speeds, (len(slot), 1)), conditions, self._profiles[:, slot]
+        free_speed = np.tile(self._free_speeds, (len(slot), 1))
+        return free_speed, conditions, self._normal[:, slot], self._high[:, slot]
+
+    def _summarise(self) -> None:
+        mean, square = self._profiles
+        self._normal = mean.astype(np.float32)
+        self._high = (mean + USUAL * np.sqrt(np.maximum(square - mean**2, 0))).astype(np.float32)

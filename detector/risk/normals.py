@@ -20,6 +20,7 @@ FREE_QUANTILE = 0.7
 FASTEST = 130  # mph
 SPEED_HOURS = 2  # of speeds, before they are believed
 PRIOR_HOURS = 0.5  # of data, that the normal of all stations is worth at any one
+_SHAPE = (2, len(CONDITIONS), SLOTS)
 _GRAIN = 256  # sums of multiples of one part in this are exact, whatever their order
 
 
@@ -42,14 +43,13 @@ class Normals(Section):
 
     stations: list[str]
     free_speeds: Array  # [station]
-    overall: Array  # [condition, slot]
-    # [condition, slot, station]. None where they are all `overall`, as cases say nothing of place.
+    overall: Array  # [moment, condition, slot], where the moments are the mean and mean square
+    # The same by station. None where they are all `overall`, as cases say nothing of place.
     profiles: Array | None = None
 
     @classmethod
     def blank(cls) -> Self:
-        overall = np.zeros((len(CONDITIONS), SLOTS))
-        return cls(stations=[], free_speeds=np.zeros(0), overall=overall)
+        return cls(stations=[], free_speeds=np.zeros(0), overall=np.zeros(_SHAPE))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -61,8 +61,8 @@ class Normals(Section):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        shape = (len(CONDITIONS), SLOTS, len(self.stations))
-        sound = self.free_speeds.shape == shape[2:] and self.overall.shape == shape[:2]
+        shape = (*_SHAPE, len(self.stations))
+        sound = self.free_speeds.shape == shape[-1:] and self.overall.shape == _SHAPE
         if not (sound and (self.profiles is None or self.profiles.shape == shape)):
             raise ValueError("its arrays do not fit its stations")
         if (self.free_speeds <= 0).any():
@@ -76,8 +76,8 @@ class Experience:
     def __init__(self, stations: int, step: int) -> None:
         self._per_hour = HOUR / step
         self._speeds = np.zeros((stations, FASTEST), int)  # a histogram
-        self.sums = np.zeros((len(CONDITIONS), SLOTS, stations))
-        self.counts = np.zeros_like(self.sums)
+        self.sums = np.zeros((*_SHAPE, stations))
+        self.counts = np.zeros_like(self.sums[0])
 
     def add_speeds(self, speeds: Floats) -> None:
         row, station = np.nonzero(speeds == speeds)
@@ -88,7 +88,8 @@ class Experience:
         known = conditions == conditions
         grains = np.rint(np.where(known, conditions, 0) * _GRAIN).astype(float)
         for slot in np.unique(slots).tolist():
-            self.sums[:, slot] += grains[:, slots == slot].sum(axis=1) / _GRAIN
+            own = grains[:, slots == slot] / _GRAIN
+            self.sums[:, :, slot] += own.sum(axis=1), np.square(own).sum(axis=1)
             self.counts[:, slot] += known[:, slots == slot].sum(axis=1)
 
     def free_speeds(self) -> Floats:

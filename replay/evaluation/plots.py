@@ -144,7 +144,7 @@ def _day(result: Evaluation) -> Figure:
     edges = np.concatenate([posts[:1] - ahead, (posts[1:] + posts[:-1]) / 2, posts[-1:] + ahead])
 
     figure, (axes,) = panels(1, height=4.6)
-    mesh = axes.pcolormesh(hours, edges, speed.T, cmap="RdYlGn", vmin=0, vmax=75, rasterized=True)
+    mesh = axes.pcolormesh(hours, edges, speed.T, cmap="YlOrRd_r", vmin=0, vmax=75, rasterized=True)
     figure.colorbar(mesh, label="Speed, mph", pad=0.01)
     newest: dict[str, Any] = {}
     for change in (change for change in watch.changes if change.alarm in shown):

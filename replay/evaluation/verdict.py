@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from replay.display import figure
-from replay.evaluation.intervals import Estimate
+from replay.evaluation.intervals import FEWEST_GROUPS, Estimate
 
 FEWEST_CRASHES = 10
 
@@ -24,7 +24,10 @@ def verdict(summary: Figures) -> list[str]:
     elif not ranking or (scored := ranking["crashes"] - ranking["crashes_unscored"]) == 0:
         lines.append("No crash in these days had usable data, so there is no verdict.")
     elif scored < FEWEST_CRASHES or ranking["auc"]["interval"] is None:
-        lines.append(f"Too few crashes or days for a verdict: {scored} crashes had usable data.")
+        lines.append(
+            f"There is no verdict: {scored} crashes had usable data, and it takes "
+            f"{FEWEST_CRASHES} or more, on at least {FEWEST_GROUPS} days."
+        )
     else:
         for each in dict.fromkeys([name, "incident"]):
             if models.get(each, {}).get("ranking"):

@@ -146,9 +146,9 @@ def _survey(
     normals = _normals(stations, experiences, by_station=bool(sample.labels))
     rows = Rows.join(parts)
     normal = (
-        normals.overall[:, rows.slot]
+        normals.overall[0][:, rows.slot]
         if normals.profiles is None
-        else normals.profiles[:, rows.slot, rows.station]
+        else normals.profiles[0][:, rows.slot, rows.station]
     )
     filled = np.where(rows.conditions == rows.conditions, rows.conditions, normal)
     return normals, replace(rows, conditions=filled), points
@@ -169,10 +169,10 @@ def _rows(
 
 
 def _normals(stations: list[str], experiences: list[Experience], *, by_station: bool) -> Normals:
-    sums = sum(each.sums.sum(axis=2) for each in experiences)
-    counts = sum(each.counts.sum(axis=2) for each in experiences)
+    sums = sum(each.sums.sum(axis=-1) for each in experiences)
+    counts = sum(each.counts.sum(axis=-1) for each in experiences)
     overall = np.round(sums / (counts + 1), 2)
-    profiles = np.concatenate([each.profiles(overall) for each in experiences], axis=2)
+    profiles = np.concatenate([each.profiles(overall) for each in experiences], axis=-1)
     return Normals(
         stations=stations,
         free_speeds=np.concatenate([each.free_speeds() for each in experiences]).round(2),
