@@ -64,9 +64,7 @@ def show_input(dataset: Dataset, faults: Mapping[str, int]) -> None:
 def show_training(model: Model) -> None:
     training = model.training
     start, end = (iso(time, model.timezone) for time in (training.start, training.end))
-    say(
-        f"Trained the classifiers on {training.crashes:,} crashes and {training.controls:,} controls."
-    )
+    say(f"The classifiers learned {training.crashes:,} crashes and {training.controls:,} controls.")
     say(f"The records run from {start} to {end}.")
     if left_out := training.crashes_left_out:
         say(f"Crashes left out, with no station near, no data or no control: {left_out:,}.")

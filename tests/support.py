@@ -1,11 +1,14 @@
 """Small builders that many tests use."""
 
+import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from feeds.arrays import DAY
@@ -33,9 +36,26 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+def browse(page):
+    """The document as Chromium holds it once it has loaded."""
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={page.parent}/profile"]
+    command = [program("chromium"), *flags, "--dump-dom", page.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
+
+
 def crashcast(*arguments, cwd=None):
     command = [sys.executable, "-m", "crashcast", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=200)
+
+
+def at_random_times(dataset, folder, start, seed=0):
+    """With its crashes where they were, but at times that owe nothing to the traffic."""
+    places = pd.read_csv(dataset.folder / "crashes.csv", usecols=["road", "direction", "milepost"])
+    times = np.random.default_rng(seed).integers(start, dataset.span[1], len(places))
+    places.assign(time=pd.to_datetime(times, unit="s", utc=True)).to_csv(folder / "crashes.csv")
+    return replace(dataset, folder=folder)
 
 
 def corridor(mileposts=(0.0,), *, lanes=0, direction="N"):

@@ -59,7 +59,7 @@ def fit_hazards(
 
     incident = fit("incident", reported)
     if settings.training.onset:
-        reported = _onsets(rows, reported, incident.weights, settings.alarms.min_multiple)
+        reported = onsets(rows, reported, incident.weights, settings.alarms.min_multiple)
     return normals, {"risk": fit("risk", reported), "incident": incident}
 
 
@@ -88,9 +88,9 @@ def _relative(weights: Weights, ordinary: Rows) -> Hazard:
     return Hazard(weights=weights, rate=float(rate), base=None)
 
 
-def _onsets(rows: Rows, reported: Ints, weights: Weights, jump: float) -> Ints:
+def onsets(rows: Rows, reported: Ints, weights: Weights, jump: float) -> Ints:
     """Each time moved back to when `incident` rose `jump`-fold, if it stayed up to the report."""
-    onsets = reported.copy()
+    moved = reported.copy()
     rows = rows[rows.point >= 0]
     rows = rows[np.lexsort((rows.time, rows.point))]
     levels = multiplier(weights, rows.conditions)
@@ -99,8 +99,8 @@ def _onsets(rows: Rows, reported: Ints, weights: Weights, jump: float) -> Ints:
         recent = between(rows.time[own], time - LATEST_REPORT, time)
         times, level = rows.time[own][recent], levels[own][recent]
         if len(level) and level[-1] >= jump * level[0]:
-            onsets[point] = times[np.flatnonzero(level < jump * level[0])[-1] + 1]
-    return onsets
+            moved[point] = times[np.flatnonzero(level < jump * level[0])[-1] + 1]
+    return moved
 
 
 def _survey(

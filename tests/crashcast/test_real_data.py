@@ -1,6 +1,8 @@
 """The commands as an analyst runs them, on real roads."""
 
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -64,6 +66,47 @@ def test_train_names_the_combinations_that_the_data_supports(
     )
     assert f"cannot support {combination}" in result.stderr
     assert supported in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "day", "utc"),
+    [
+        ("chattanooga", "2021-02-01", "2021-02-01T05:00"),
+        ("orange", "2022-01-15", "2022-01-15T08:00"),
+    ],
+)
+def test_an_independent_judge_finds_what_evaluate_reports(name, day, utc, tmp_path):
+    dataset, model, scores = real_data(name), tmp_path / "model.json", tmp_path / "scores.parquet"
+    succeed("train", dataset, "--until", day, "--out", model)
+    succeed("score", dataset, "--model", model, "--from", day, "--out", scores)
+    summary, _ = evaluated(dataset, model, tmp_path, "--from", day)
+    judge = [sys.executable, dataset.parents[1] / "tools" / "judge.py", scores, dataset]
+    for column, guard in (("risk", 5), ("incident", -5), ("qda", 5)):
+        options = ["--from", utc, "--column", column, f"--guard={guard}"]
+        theirs = json.loads(subprocess.check_output([*judge, *options]))
+        ours = summary["models"][column]["ranking"]
+        assert ours["crashes"] == theirs["crashes"]
+        assert ours["auc"]["value"] == pytest.approx(theirs["auc"], abs=0.001)
+        top = ours["caught_in_top"]["10%"]["value"]
+        assert top == pytest.approx(theirs["caught_at_10pct"], abs=0.001)
+        if name == "chattanooga":
+            within = theirs["auc_within_stratum"]
+            assert ours["matched_auc"]["value"] == pytest.approx(within, abs=0.001)
+
+
+def test_cases_give_a_relative_risk_and_teach_nothing_of_place(chattanooga_model):
+    model = json.loads(chattanooga_model.read_text())
+    assert [hazard["base"] for hazard in model["hazards"].values()] == [None, None]
+    assert model["history"] is model["normals"]["profiles"] is None
+
+
+def test_the_study_of_chattanooga_names_what_its_short_windows_cannot_support(tmp_path):
+    (tmp_path / "c.toml").write_text("[study]\npermutations = 20")
+    succeed("study", real_data("chattanooga"), "--out", tmp_path, "--config", tmp_path / "c.toml")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["pairs"]["all day"] + sum(summary["lost"].values()) == 250
+    assert (summary["window"], len(summary["unsupported"])) == (10, 60)
+    assert "only 10 minutes" in summary["unsupported"]["30_5"]
 
 
 def test_oranges_third_week_through_the_daemon(start_daemon, tmp_path):

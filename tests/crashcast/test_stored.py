@@ -33,3 +33,8 @@ def test_stored_state_keeps_its_rows_and_events(stored, start_daemon, tmp_path):
     assert (outcome.records["duplicate"], outcome.crashes["duplicate"]) == (12, 1)
     events = json.loads((stored / "expected.json").read_text())["events"]
     assert daemon.events()[: len(events)] == events != []
+
+
+def test_a_model_with_only_classifiers_keeps_its_operators_model():
+    model = Model.load(ROOT / "tests" / "stored" / "format-1" / "model.json")
+    assert model.configured(Settings()).operator_model == "naive_bayes"

@@ -8,11 +8,15 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from detector.risk.conditions import CONDITIONS
+from detector.risk.hazard import PRIORS
 from detector.settings import Settings
 from feeds.arrays import DAY, NEVER
 from feeds.errors import BadInput
 from replay.evaluation.evaluate import evaluate
+from replay.evaluation.ranking import Ranking
 from replay.score import write_scores
+from replay.training.hazards import Rows, onsets
 from replay.training.sample import draw
 from replay.training.train import train
 from tests.support import SPLIT, T0
@@ -155,3 +159,33 @@ def test_too_little_to_learn_from_is_refused(road, tmp_path):
     shutil.copy(road.folder / "stations.csv", tmp_path)
     with pytest.raises(BadInput, match="no crashes or cases table"):
         train(replace(road, folder=tmp_path), Settings())
+
+
+def blanked(dataset, *measures):
+    def blank(rows):
+        return replace(rows, **{measure: getattr(rows, measure) * np.nan for measure in measures})
+
+    return replace(dataset, records={n: blank(rows) for n, rows in dataset.records.items()})
+
+
+@pytest.mark.parametrize("measure", ["speed", "occupancy"])
+def test_risk_is_still_worth_something_without_a_measure(road, measure):
+    dataset = blanked(road, measure)
+    model = train(dataset.between(NEVER, SPLIT), Settings())
+    ranking = Ranking(evaluate(dataset, model, Settings()))
+    assert ranking.figures("risk")["matched_auc"]["value"] > 0.6
+    assert model.track_records["risk"].alarms > 0 < model.track_records["incident"].alarms
+
+
+def test_counts_alone_train_only_the_classifiers(road):
+    model = train(blanked(road, "speed", "occupancy").between(NEVER, SPLIT), Settings())
+    assert (model.hazards, model.operator_model) == ({}, "naive_bayes")
+
+
+def test_a_late_report_is_moved_back_to_its_onset_and_a_quiet_one_stays():
+    times = np.tile(np.arange(0, 31) * 60, 2)
+    conditions = np.zeros((len(CONDITIONS), len(times)))
+    conditions[:, 22:31] = 3
+    nothing = np.zeros(len(times), int)
+    rows = Rows(conditions, nothing, nothing, times, np.repeat([0, 1], 31), nothing)
+    assert onsets(rows, np.array([1800, 1800]), PRIORS["incident"], 2).tolist() == [1320, 1800]

@@ -10,6 +10,7 @@ import pytest
 import zmq
 from pandas.testing import assert_frame_equal
 
+from detector.model import Model
 from detector.settings import Settings
 from feeds.arrays import HOUR
 from feeds.records import Records
@@ -42,12 +43,29 @@ def test_a_replayed_day_gives_the_offline_alarms_and_error_rates(daemon, day, of
     assert [event["number"] for event in heard] == list(range(1, len(heard) + 1))
     assert {e["model"] for e in heard if not e["shadow"]} == {"risk", "incident"}
     metrics = daemon.metrics()
+    assert (
+        metrics["alarms_capped_total",]
+        == sum(e["capped"] and e["kind"] == "raised" for e in heard)
+        > 0
+    )
     for rate, value in offline.counts["qda"].rates("balanced").items():
         assert metrics[f"{rate}_error_ratio", "qda", "balanced"] == value
     assert metrics["crashes_learned_total",] == offline.crashes_learned
 
     assert replay(day, daemon.ingest).records["duplicate"] == day.size
     assert_agrees(daemon, offline)
+
+
+def test_with_no_model_it_warns_of_queue_tails_and_says_it_is_uncalibrated(start_daemon, road):
+    days = road.between(road.span[0], road.span[0] + 48 * HOUR)
+    daemon = start_daemon(road.folder / "stations.csv", None)
+    replay(days, daemon.ingest)
+    assert_agrees(daemon, evaluate(days, Model.day_one(Settings()), Settings()))
+    assert daemon.events()
+    assert all("closing on a queue" in e["why"] and not e["calibrated"] for e in daemon.events())
+    assert daemon.json("/")["calibrated"] is False
+    assert daemon.metrics()["crashes_learned_total",] > 0
+    assert "uncalibrated" in daemon.log.read_text()
 
 
 @pytest.mark.parametrize("seed", range(3))
