@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import study
+from detector.model import Model
 from detector.settings import Settings
 from feeds.arrays import HOUR, MINUTE
 from feeds.dataset import read_dataset
@@ -45,17 +47,26 @@ def check_agreement(ours, theirs):
 
 
 def against_peers(folder, model):
-    rows = table("size", "crashcast", "pandas", "ratio", "Polars", "ratio")
+    """The peers have only the classifiers, so the ratio is to a model with only those."""
+    whole, model = model, folder / "classifiers.json"
+    full = Model.load(whole)
+    thresholds = {name: full.thresholds[name] for name in full.predictors}
+    parts = {"normals": None, "hazards": {}, "operator_model": "qda", "thresholds": thresholds}
+    full.model_copy(update=parts).save(model)
+    rows = table("size", "all models", "classifiers", "pandas", "ratio", "Polars", "ratio")
     for size in SIZES:
         ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
-        own, _ = timed("crashcast", "score", folder / size, "--model", model, "--out", ours, runs=2)
+        everything, own = (
+            timed("crashcast", "score", folder / size, "--model", each, "--out", ours, runs=2)[0]
+            for each in (whole, model)
+        )
         cells = []
         for library in ("pandas", "polars"):
             other, _ = timed("benchmarks.peer", library, folder / size, model, theirs, runs=2)
             if size != "large":
                 check_agreement(ours, theirs)
             cells += [f"{other:.1f} s", f"{other / own:.1f}x"]
-        rows.add_row(size, f"{own:.1f} s", *cells)
+        rows.add_row(size, f"{everything:.1f} s", f"{own:.1f} s", *cells)
     say(rows)
 
 
@@ -69,6 +80,7 @@ def commands(folder, dataset):
 
     row("train", dataset, "--until", "2024-04-15", "--out", model)
     row("evaluate", dataset, "--model", model, "--out", folder / "report")
+    row("study", dataset, "--out", folder / "study")
     row("features", dataset, "--out", folder / "features.parquet")
     with closing(
         Daemon(Path(tempfile.mkdtemp(dir=folder)), dataset / "stations.csv", model)
@@ -109,6 +121,7 @@ def main():
         commands(folder, folder / "medium")
         against_peers(folder, model)
         live(folder, model)
+        study.compare(folder / "medium")
 
 
 if __name__ == "__main__":
