@@ -75,14 +75,14 @@ class Ranking:
             "calibration": self._calibration(name, scores, rest),
         }
 
-    def gain(self, name: str, over: str) -> dict[str, Estimate]:
-        """Crash by crash, so that what both get right or wrong cancels."""
-        if not {name, over} <= self._standings.keys():
+    def gain(self, name: str, over: str) -> dict[str, Any]:
+        """At the model's guard time, and crash by crash, so that what both get right cancels."""
+        scores = self._result.scores_at(self._cases, over, self._result.rules(name))
+        if name not in self._standings or not len(rest := self._rest(over, scores)):
             return {}
-        one, other = self._standings[name], self._standings[over]
-        return self._aucs(
-            Standing(one.scored, one.beaten, one.place - other.place, one.wins - other.wins)
-        )
+        one, other = self._standings[name], self._standing(scores, rest)
+        gained = Standing(one.scored, one.beaten, one.place - other.place, one.wins - other.wins)
+        return self._aucs(gained) | {"blind": int((one.scored & ~other.scored).sum())}
 
     def _aucs(self, standing: Standing) -> dict[str, Estimate]:
         return {

@@ -88,7 +88,7 @@ def _add_ranking(
     for name, figures in (models | baselines).items():
         figures["ranking"] = ranking.figures(name)
     for name, figures in models.items():
-        rivals = (rival for rival in baselines if result.rules(rival) == result.rules(name))
+        rivals = (rival for rival in baselines if RIVALS[rival] in (None, name))
         figures["gain_over"] = {r: gain for r in rivals if (gain := ranking.gain(name, r))}
 
 

@@ -7,6 +7,7 @@ from replay.display import figure
 from replay.evaluation.intervals import FEWEST_GROUPS, Estimate
 
 FEWEST_CRASHES = 10
+BLIND_SHARE = 0.1  # of crashes that only the model could see, past which a comparison is unfair
 
 _NAMES = frozendict(
     history="history alone", occupancy="occupancy alone", california7="California algorithm 7"
@@ -41,10 +42,7 @@ def _skill(summary: Figures, name: str) -> list[str]:
     on_cases = summary["labels"] == "cases"
     key, title = ("matched_auc", "within-stratum AUC") if on_cases else ("auc", "AUC")
     rivals = [
-        f"{name} is {_compared(gain[key], 0)} {_NAMES[rival]}: {title} "
-        f"{own['ranking'][key]['value']:.2f} against "
-        f"{summary['baselines'][rival]['ranking'][key]['value']:.2f}, "
-        f"a gain of {figure(gain[key], '+.2f')}."
+        _against(name, rival, own["ranking"], gain, key, title)
         for rival, gain in own["gain_over"].items()
         if gain[key]["value"] is not None
     ]
@@ -57,6 +55,17 @@ def _skill(summary: Figures, name: str) -> list[str]:
         f"which is a coin there: {title if on_cases else 'matched AUC'} {figure(matched)}."
     )
     return [coin, *rivals] if on_cases else [*rivals, coin]
+
+
+def _against(name: str, rival: str, ranking: Figures, gain: Figures, key: str, title: str) -> str:
+    value = ranking[key]["value"]
+    line = (
+        f"{name} is {_compared(gain[key], 0)} {_NAMES[rival]}: {title} {value:.2f} against "
+        f"{value - gain[key]['value']:.2f}, a gain of {figure(gain[key], '+.2f')}."
+    )
+    if gain["blind"] > BLIND_SHARE * ranking["crashes"]:
+        line += f" But that baseline had no data for {gain['blind']} of the crashes."
+    return line
 
 
 def _alarms(name: str, skill: Figures) -> str:

@@ -74,7 +74,7 @@ def _distributions(summary: Figures) -> Figure:
                 values = FAMILIES[family].ppf(line, fit["shape"], scale=fit["scale"])
                 axes.plot(values, line, color=colour, lw=1)
         low, high = np.min(found["quantiles"]), np.max(np.array(found["quantiles"])[:, -2])
-        axes.set(title=name, xlim=(low, max(high, low + 1)), yticks=[0, 0.5, 1])
+        axes.set(title=name.replace(" ", "\n"), xlim=(low, max(high, low + 1)), yticks=[0, 0.5, 1])
         axes.label_outer()
     row[0].set_ylabel("Share below")
     figure.legend(

@@ -42,6 +42,9 @@ def test_chattanooga_is_judged_on_its_cases_and_shows_no_leak(chattanooga_model,
     judged = pd.merge_asof(
         cases, scores, "time", by="station", tolerance=pd.Timedelta(minutes=5)
     ).dropna()
+    blind = summary["models"]["risk"]["gain_over"]["occupancy"]["blind"]
+    assert blind == summary["baselines"]["occupancy"]["ranking"]["crashes_unscored"] > 40
+    assert f"no data for {blind} of the crashes" in summary["verdict"][1]
     thresholds = json.loads(chattanooga_model.read_text())["thresholds"]
     for name in ("kmeans", "naive_bayes", "qda", "online"):
         figures = summary["models"][name]

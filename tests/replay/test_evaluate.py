@@ -59,7 +59,8 @@ def test_a_real_precursor_shows_where_history_cannot_and_beats_chance(week):
     assert "incident is better than history alone" in " ".join(week["verdict"])
     assert risk["alarm_skill"]["caught"]["value"] > risk["alarm_skill"]["chance"]["caught"]
     assert week["baselines"]["history"]["ranking"]["matched_auc"]["value"] == 0.5
-    assert week["baselines"]["california7"]["rival_of"] == "incident"
+    assert list(risk["gain_over"]) == ["history", "occupancy"]
+    assert list(week["models"]["incident"]["gain_over"]) == ["history", "occupancy", "california7"]
     assert 0 < week["baselines"]["occupancy"]["alarms"] <= risk["alarms"]
 
 
