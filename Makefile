@@ -18,10 +18,10 @@ lint: .venv/developing
 	$(BIN)/lint-imports --no-cache
 
 benchmark: .venv/developing
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
 
 accuracy: .venv/installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.accuracy
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.accuracy
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

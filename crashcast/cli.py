@@ -213,7 +213,7 @@ def _factor(speed: str) -> float:
 
 def main() -> None:
     # The matrices are small, and threads cost more than they save.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     logging.basicConfig(format="crashcast: %(message)s")
     try:
         app(prog_name="crashcast")

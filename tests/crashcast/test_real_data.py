@@ -31,10 +31,28 @@ def chattanooga_model(tmp_path_factory):
     return path
 
 
+def assert_the_judge_agrees(summary, scores, dataset, utc):
+    """The judge uses none of this project's code."""
+    judge = [sys.executable, dataset.parents[1] / "tools" / "judge.py", scores, dataset]
+    for column, guard in (("risk", 5), ("incident", -5), ("qda", 5)):
+        options = ["--from", utc, "--column", column, f"--guard={guard}"]
+        theirs = json.loads(subprocess.check_output([*judge, *options]))
+        ours = summary["models"][column]["ranking"]
+        assert ours["crashes"] == theirs["crashes"]
+        assert ours["auc"]["value"] == pytest.approx(theirs["auc"], abs=0.001)
+        top = ours["caught_in_top"]["10%"]["value"]
+        assert top == pytest.approx(theirs["caught_at_10pct"], abs=0.001)
+        if summary["labels"] == "cases":
+            within = theirs["auc_within_stratum"]
+            assert ours["matched_auc"]["value"] == pytest.approx(within, abs=0.001)
+
+
 def test_chattanooga_is_judged_on_its_cases_and_shows_no_leak(chattanooga_model, tmp_path):
     dataset = real_data("chattanooga")
     summary, _ = evaluated(dataset, chattanooga_model, tmp_path)
-    succeed("score", dataset, "--model", chattanooga_model, "--out", tmp_path / "s")
+    span = ("--from", "2021-02-01")
+    succeed("score", dataset, "--model", chattanooga_model, "--out", tmp_path / "s", *span)
+    assert_the_judge_agrees(summary, tmp_path / "s", dataset, "2021-02-01T05:00")
     scores = pd.read_parquet(tmp_path / "s").sort_values("time")
     cases = pd.read_csv(dataset / "cases.csv").query("time >= '2021-02-01'")
     guard = pd.to_datetime(cases.time, utc=True) - pd.Timedelta(minutes=5)
@@ -71,32 +89,6 @@ def test_train_names_the_combinations_that_the_data_supports(
     assert supported in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "day", "utc"),
-    [
-        ("chattanooga", "2021-02-01", "2021-02-01T05:00"),
-        ("orange", "2022-01-15", "2022-01-15T08:00"),
-    ],
-)
-def test_an_independent_judge_finds_what_evaluate_reports(name, day, utc, tmp_path):
-    dataset, model, scores = real_data(name), tmp_path / "model.json", tmp_path / "scores.parquet"
-    succeed("train", dataset, "--until", day, "--out", model)
-    succeed("score", dataset, "--model", model, "--from", day, "--out", scores)
-    summary, _ = evaluated(dataset, model, tmp_path, "--from", day)
-    judge = [sys.executable, dataset.parents[1] / "tools" / "judge.py", scores, dataset]
-    for column, guard in (("risk", 5), ("incident", -5), ("qda", 5)):
-        options = ["--from", utc, "--column", column, f"--guard={guard}"]
-        theirs = json.loads(subprocess.check_output([*judge, *options]))
-        ours = summary["models"][column]["ranking"]
-        assert ours["crashes"] == theirs["crashes"]
-        assert ours["auc"]["value"] == pytest.approx(theirs["auc"], abs=0.001)
-        top = ours["caught_in_top"]["10%"]["value"]
-        assert top == pytest.approx(theirs["caught_at_10pct"], abs=0.001)
-        if name == "chattanooga":
-            within = theirs["auc_within_stratum"]
-            assert ours["matched_auc"]["value"] == pytest.approx(within, abs=0.001)
-
-
 def test_cases_give_a_relative_risk_and_teach_nothing_of_place(chattanooga_model):
     model = json.loads(chattanooga_model.read_text())
     assert [hazard["base"] for hazard in model["hazards"].values()] == [None, None]
@@ -116,6 +108,8 @@ def test_oranges_third_week_through_the_daemon(start_daemon, tmp_path):
     dataset, model = real_data("orange"), tmp_path / "model.json"
     succeed("train", dataset, "--until", "2022-01-15", "--out", model)
     summary, alarms = evaluated(dataset, model, tmp_path / "report")
+    succeed("score", dataset, "--model", model, "--from", "2022-01-15", "--out", tmp_path / "s")
+    assert_the_judge_agrees(summary, tmp_path / "s", dataset, "2022-01-15T08:00")
     daemon = start_daemon(dataset / "stations.csv", model)
     succeed("replay", dataset, "--to", daemon.ingest, "--from", "2022-01-15")
     assert daemon.counts() == {name: Counts(**m["counts"]) for name, m in summary["models"].items()}
