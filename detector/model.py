@@ -90,13 +90,13 @@ class Predictor(Options):
 class Training(Section):
     """What the model learned from."""
 
-    start: int = 0
-    end: int = 0
-    stations: list[str] = Field(default=[])
-    crashes: int = 0
-    controls: int = 0
-    crashes_left_out: int = 0
-    simulated: bool = False
+    start: int
+    end: int
+    stations: list[str]
+    crashes: int
+    controls: int
+    crashes_left_out: int
+    simulated: bool
 
 
 class Model(Section):
@@ -120,7 +120,15 @@ class Model(Section):
         return cls(
             period=MINUTE,
             timezone="",
-            training=Training(),
+            training=Training(
+                start=0,
+                end=0,
+                stations=[],
+                crashes=0,
+                controls=0,
+                crashes_left_out=0,
+                simulated=False,
+            ),
             alarms=settings.alarms,
             predictors={},
             normals=Normals.blank(),

@@ -30,6 +30,9 @@ def test_a_saved_model_is_plain_data_and_loads_whole(model, model_file):
         (lambda m: m["hazards"]["risk"]["base"]["hours"].pop(), "damaged"),
         (lambda m: m["normals"]["stations"].pop(), "damaged"),
         (lambda m: m.pop("normals"), "damaged"),
+        (lambda m: m["training"].pop("stations"), "damaged"),
+        (lambda m: m["training"].pop("end"), "damaged"),
+        (lambda m: m["training"].pop("crashes"), "damaged"),
     ],
 )
 def test_a_damaged_model_is_refused(model_file, tmp_path, damage, message):

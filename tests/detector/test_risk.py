@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detector.engine import Engine
-from detector.model import Model, Thresholds, TrackRecord, Training
+from detector.model import Model, Thresholds, TrackRecord
 from detector.risk.base_rate import BaseRate
 from detector.risk.conditions import CONDITIONS
 from detector.risk.hazard import PRIORS, Hazard, fit_weights
@@ -38,7 +38,9 @@ def trained(*, places=None):
     base = BaseRate(places=places or {})
     return DAY_ONE.model_copy(
         update={
-            "training": Training(crashes=1, stations=list(ROAD.stations)),
+            "training": DAY_ONE.training.model_copy(
+                update={"crashes": 1, "stations": list(ROAD.stations)}
+            ),
             "hazards": {
                 n: Hazard(weights=dict(w), rate=1e-3, base=base) for n, w in PRIORS.items()
             },

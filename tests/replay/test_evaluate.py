@@ -42,9 +42,9 @@ def test_the_report_shows_the_figures_in_a_browser_and_text_stays_text(day, mode
     page = browse(tmp_path / "report.html")
     rates = json.loads((tmp_path / "summary.json").read_text())["models"]["qda"]["balanced"]
     assert rates["noncrash_error"] == result.counts["qda"].rates("balanced")["noncrash"]
-    assert f"{rates['noncrash_error']:.1%}" in page
+    assert f"<td>{rates['noncrash_error']:.1%}" in page
     assert "Simulated data" in page
-    assert "<img src=x" not in page
+    assert page.count("<img") == page.count('<img src="data:image/svg+xml;base64,') > 0
     assert "http" not in page
 
 
