@@ -78,7 +78,8 @@ def on_test_days(summary):
     say("\n" + "\n".join(summary["verdict"]))
     for name in {"risk", "incident"} & summary["models"].keys():
         bands = summary["models"][name]["ranking"]["calibration"]
-        say(f"{name}, seen/foretold: {[(b['crashes'], round(b['foretold'], 1)) for b in bands]}")
+        seen, foretold = (sum(band[key] for band in bands) for key in ("crashes", "foretold"))
+        say(f"{name} foretold {foretold:.1f} crashes, and there were {seen}.")
 
 
 def pooled(summaries, name, key):

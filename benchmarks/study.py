@@ -43,9 +43,7 @@ def compare(folder):
     grid = combinations(settings.windows.intervals, settings.windows.longest)
     pairs, _ = match(read_dataset(folder, settings.feed), MINUTE, grid, settings)
     tables, folds = cells.every_slices(pairs.series, MINUTE, grid), pairs.times.repeat(2) // DAY % 7
-    swapped = np.random.default_rng(0).random((LABELLINGS, len(pairs.times))) < 0.5
-    swapped[0] = False
-    labellings = np.stack([~swapped, swapped], axis=2).reshape(LABELLINGS, -1)
+    labellings = cells.labellings(len(pairs.times), LABELLINGS - 1, seed=0)
 
     began, ours = time.perf_counter(), {}
     for table in tables:

@@ -63,7 +63,7 @@ class Alarms:
         self._clearance = max(1, steps_in(rules.clearance, step))
         self._newest = NEVER
         self._tail: Floats = np.full(
-            (2, max(self._persistence, self._clearance) - 1, len(corridor)), np.nan, np.float32
+            (max(self._persistence, self._clearance) - 1, len(corridor)), np.nan, np.float32
         )
         self._hot = np.zeros(len(corridor), bool)
         self._open: list[_Alarm] = []
@@ -72,11 +72,10 @@ class Alarms:
         """The changes that these scores bring. Where `gate` is false, no score is high enough."""
         # A gap counts as steps with no score, enough of them to clear every alarm.
         rows = spread(times, self._newest, self._step, self._clearance)
-        lead = self._tail.shape[1]
-        both = np.full((2, lead + rows[-1] + 1, scores.shape[1]), np.nan, np.float32)
-        both[:, :lead] = self._tail
-        series, gated = both
+        lead = len(self._tail)
+        series, gated = np.full((2, lead + rows[-1] + 1, scores.shape[1]), np.nan, np.float32)
         series[lead + rows] = scores
+        gated[:lead] = self._tail
         gated[lead + rows] = scores if gate is None else np.where(gate, scores, np.nan)
         hot = self._follow(gated, lead)
 
@@ -87,7 +86,7 @@ class Alarms:
             time = int(then + (row - since) * self._step)
             now = set(np.flatnonzero(hot[row + 1]).tolist())
             changes += self._regroup(time, now, series[lead + row])
-        self._tail = both[:, len(series) - lead :].copy()
+        self._tail = gated[len(gated) - lead :].copy()
         self._hot, self._newest = hot[-1].copy(), int(times[-1])
         return changes
 

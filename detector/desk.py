@@ -12,13 +12,18 @@ from feeds.stamps import iso
 type Event = dict[str, Any]
 
 
+def shown_models(operator_model: str) -> list[str]:
+    """Whose alarms are the operators'."""
+    return list(dict.fromkeys([operator_model, "incident"]))
+
+
 class Desk:
     """Turns changes into events. `earlier` are raised events that are about to be replayed."""
 
     def __init__(
         self, operator_model: str, cap: int, *, simulated: bool, earlier: Iterable[Event] = ()
     ) -> None:
-        self._models = (operator_model, "incident")
+        self._models = shown_models(operator_model)
         self._cap = cap
         self._simulated = simulated
         self._shown: list[int] = []  # when, in order

@@ -54,7 +54,7 @@ class Engine:
             for name, predictor in model.predictors.items()
             if learn and isinstance(predictor.classifier, Online)
         }
-        self._history = None if model.trained else LocalHistory(corridor, self.labels, model.period)
+        self._history = None if model.trained else LocalHistory(self.labels, model.period)
         self._grounds: dict[str, dict[str, Any]] = {}  # of each open alarm
         # With no crash feed every crash would pass for a non-crash, so nothing settles or teaches.
         self._paused = True

@@ -7,7 +7,7 @@ import numpy as np
 from detector.classifiers.online import Online
 from detector.labels import Crash, Labels, guard_rows
 from detector.scorer import station_scores
-from feeds.arrays import DAY, HOUR, MINUTE, NEVER, Floats, Ints
+from feeds.arrays import DAY, HOUR, MINUTE, NEVER, Floats, Ints, split_by
 
 CONTROLS = 4  # for each crash
 CONTROL_DAYS = 7  # of hourly samples, from which they are drawn
@@ -41,13 +41,11 @@ class Learner:
     def score(self, times: Ints, inputs: Floats, *, paused: bool) -> Floats:
         """`inputs` is feature by time by station by lane. While `paused`, nothing is learned."""
         # A score on the hour comes before that hour's lesson.
-        hours = (times - 1) // HOUR * HOUR
-        starts = np.flatnonzero(np.diff(hours, prepend=NEVER)).tolist()
         scores, scored = [], 0
         self._versions = [(NEVER, self.classifier)]
-        for start, stop in zip(starts, [*starts[1:], len(times)], strict=True):
-            if hours[start] > self._hour:
-                self._hour = int(hours[start])
+        for hour, rows in split_by(HOUR, times):
+            if hour > self._hour:
+                self._hour, start = hour, rows.start
                 learned = self.classifier if paused else self._lesson()
                 if learned is not self.classifier:
                     scores.append(station_scores(self.classifier, inputs[:, scored:start]))
@@ -55,7 +53,7 @@ class Learner:
                     self._versions.append((int(times[start]), learned))
                 self._forget()
                 self._hourly.append((int(times[start]), inputs[:, start].astype(np.float32)))
-            self._recent.append((times[start:stop], inputs[:, start:stop].astype(np.float32)))
+            self._recent.append((times[rows], inputs[:, rows].astype(np.float32)))
         return np.concatenate([*scores, station_scores(self.classifier, inputs[:, scored:])])
 
     @property

@@ -1,5 +1,7 @@
 """Names for arrays and spans of time. A time is whole seconds since 1970, in UTC."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,17 @@ FOREVER = 2**40
 def steps_in(minutes: int, step: int) -> int:
     """Rounded up to whole steps."""
     return -(-minutes * MINUTE // step)
+
+
+def split_by(length: int, times: Ints) -> Iterator[tuple[int, slice]]:
+    """The start of each UTC hour or day in which these steps end, and its rows.
+
+    >>> list(split_by(HOUR, np.array([60, 3600, 3660])))
+    [(0, slice(0, 2, None)), (3600, slice(2, 3, None))]
+    """
+    starts = (times - 1) // length * length
+    cuts = [0, *(np.flatnonzero(np.diff(starts)) + 1).tolist(), len(times)]
+    return ((int(starts[first]), slice(first, stop)) for first, stop in pairwise(cuts))
 
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:

@@ -60,6 +60,12 @@ class Dataset:
         return int(min(p.time[0] for p in parts)), int(max(p.time[-1] for p in parts))
 
     @property
+    def extent(self) -> tuple[int, int]:
+        """From the first stamp to the end of the last period."""
+        first, last = self.span
+        return first, last + int(self.periods.max())
+
+    @property
     def size(self) -> int:
         return sum(map(len, self.records.values()))
 

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from detector.alarms import Alarms, Change
+from detector.labels import guard_rows
 from detector.model import Thresholds
-from detector.settings import AlarmRules
+from detector.settings import AlarmRules, LabelSettings
 from feeds.arrays import DAY, Bools, Floats, Ints
 from feeds.stations import Corridor
 
@@ -35,6 +36,9 @@ class Stream:
         sides = np.pad(gaps, 1, "edge") if len(gaps) else np.full(2, WATCH / 2)
         return float(self.scored.sum(axis=0) @ (sides[:-1] + sides[1:])) * self.step / DAY
 
-    def alarms(self, thresholds: Thresholds, rules: AlarmRules, name: str = "") -> list[Change]:
-        alarms = Alarms(name, self.corridor, thresholds, rules, self.step)
+    def guard_rows(self, reported: Ints, stations: Ints, rules: LabelSettings) -> Ints:
+        return guard_rows(self.times, self.scored, reported, stations, rules)
+
+    def alarms(self, thresholds: Thresholds, rules: AlarmRules) -> list[Change]:
+        alarms = Alarms("", self.corridor, thresholds, rules, self.step)
         return alarms.update(self.times, self.scores, self.gate)

@@ -6,9 +6,9 @@ import numpy as np
 
 from detector.risk.conditions import CONDITIONS, Neighbours, Readings
 from detector.risk.hazard import Weights, multiplier
-from detector.risk.normals import FREE_SPEED, Experience, Normals, days, slots
+from detector.risk.normals import FREE_SPEED, Experience, Normals, slots
 from detector.windows import Frame
-from feeds.arrays import NEVER, Bools, Floats, Ints
+from feeds.arrays import DAY, NEVER, Bools, Floats, Ints, split_by
 from feeds.stations import Corridor
 
 # Standard deviations above normal, within which a condition is usual for its place and hour.
@@ -62,7 +62,7 @@ class Assessor:
 
     def assess(self, frame: Frame) -> Assessment:
         readings, slot = Readings.of(frame), slots(frame.times, self._zone)
-        spans = days(frame.times) if self._new.any() else [(NEVER, slice(None))]
+        spans = split_by(DAY, frame.times) if self._new.any() else [(NEVER, slice(None))]
         parts = [self._assess(day, readings[rows], slot[rows]) for day, rows in spans]
         free_speed, conditions, normal, high = (
             np.concatenate(each, axis=-2) for each in zip(*parts, strict=True)

@@ -5,8 +5,7 @@ import numpy as np
 from detector.labels import Labels
 from detector.risk.base_rate import BaseRate, along_road
 from detector.risk.hazard import HORIZON, PRIORS, Hazard
-from detector.risk.normals import days
-from feeds.arrays import DAY, FOREVER, NEVER, Bools, Floats, Ints
+from feeds.arrays import DAY, FOREVER, NEVER, Bools, Floats, Ints, split_by
 from feeds.stations import Corridor
 
 FLOWING, QUEUED = 45, 30  # mph, at least and at most
@@ -34,9 +33,9 @@ def queue_tails(corridor: Corridor, speed: Floats) -> Bools:
 class LocalHistory:
     """Corrects one corridor's risk by its own reports, at each UTC midnight."""
 
-    def __init__(self, corridor: Corridor, labels: Labels, step: int) -> None:
+    def __init__(self, labels: Labels, step: int) -> None:
         self.crashes_learned = 0
-        self._corridor = corridor
+        self._corridor = corridor = labels.corridor
         self._labels = labels
         self._step = step
         self._expected: Floats = np.zeros(len(corridor))
@@ -46,7 +45,7 @@ class LocalHistory:
     def correct(self, times: Ints, chances: Floats, *, paused: bool) -> Floats:
         """While `paused`, a quiet road is no evidence of a safe one."""
         rates = -np.log1p(-chances.astype(float))
-        for day, rows in days(times):
+        for day, rows in split_by(DAY, times):
             if not paused:
                 if day > self._day:
                     self._learn(day)

@@ -1,8 +1,7 @@
 """What is normal at each station: its free speed, and its conditions at each hour of the week."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -29,13 +28,6 @@ def slots(times: Ints, zone: str) -> Ints:
     days, seconds = np.divmod(wall_clock(times - 1, zone), DAY)
     # 1970 began on a Thursday.
     return np.asarray(seconds // HOUR + 24 * ((days + 3) % 7 >= 5))
-
-
-def days(times: Ints) -> Iterator[tuple[int, slice]]:
-    """The start of each UTC day among these steps, and its rows."""
-    starts = (times - 1) // DAY * DAY
-    cuts = [0, *(np.flatnonzero(np.diff(starts)) + 1).tolist(), len(times)]
-    return ((int(starts[first]), slice(first, stop)) for first, stop in pairwise(cuts))
 
 
 class Normals(Section):

@@ -7,7 +7,7 @@ import numpy as np
 
 from detector.alarm_log import AlarmLog, Outcomes
 from detector.alarms import Change
-from detector.labels import Crash, guard_rows
+from detector.labels import Crash
 from detector.model import Thresholds
 from feeds.arrays import DAY, FOREVER, MINUTE, Bools, Floats, Ints
 from replay.evaluation.evaluate import Evaluation
@@ -40,7 +40,11 @@ class AlarmSkill:
         """A baseline gets its threshold from these days' traffic, but not from their crashes."""
         budget = (alarms + 0.5) / self.mile_days
         rules = self._result.model.alarms.model_copy(update={"budget": budget})
-        return self._at(by_budget(list(self._streams.values()), self._sorted(), 0, rules))
+        return self._at(
+            by_budget(
+                list(self._streams.values()), self._result.sorted_scores(self._name), 0, rules
+            )
+        )
 
     def figures(self, changes: Changes) -> dict[str, Any]:
         result, logs = self._result, self._logs(changes)
@@ -50,7 +54,9 @@ class AlarmSkill:
         counted = np.repeat([1, 0], [len(outcomes.raised), len(steps)])
         days = result.day(np.append(outcomes.raised - 1, steps))
         per_day = estimate(counted, (1 - counted) * result.model.period / DAY, days)
-        minutes_up = (np.minimum(outcomes.cleared, result.span[1]) - outcomes.raised) / MINUTE
+        minutes_up = (
+            np.minimum(outcomes.cleared, result.dataset.extent[1]) - outcomes.raised
+        ) / MINUTE
         found = {
             "alarms": len(outcomes.raised),
             "alarms_per_day": per_day,
@@ -71,7 +77,7 @@ class AlarmSkill:
 
     def by_budget(self) -> list[dict[str, float]]:
         """What other thresholds would have caught."""
-        scores, curve = self._sorted(), []
+        scores, curve = self._result.sorted_scores(self._name), []
         for flagged in FLAGGED:
             logs = self._logs(self._at(by_share(scores, flagged, 0)))
             outcomes = self._outcomes(logs, self._result.crashes)
@@ -90,7 +96,7 @@ class AlarmSkill:
 
         Moving the crashes back is the same as moving the alarms on, and the last days wrap round.
         """
-        first, last = self._result.span
+        first, last = self._result.dataset.extent
         unit = 7 * DAY if last - first >= 21 * DAY else DAY
         turns = -((first - last) // unit)
         hits, tries, followed = np.zeros(len(caught)), np.zeros(len(caught)), []
@@ -120,9 +126,6 @@ class AlarmSkill:
             "gain": estimate(caught - chance, None, days),
         }
 
-    def _sorted(self) -> Floats:
-        return np.sort(np.concatenate([s.scores[s.scored] for s in self._streams.values()]))
-
     def _at(self, thresholds: Thresholds) -> Changes:
         rules = self._result.model.alarms
         return {number: each.alarms(thresholds, rules) for number, each in self._streams.items()}
@@ -145,7 +148,7 @@ class AlarmSkill:
             rows = np.full(len(own), -1)
             if stream := self._streams.get(number):
                 times, stations = np.array([(c.time, c.station) for c in own], int).reshape(-1, 2).T
-                rows = guard_rows(stream.times, stream.scored, times, stations, self._rules)
+                rows = stream.guard_rows(times, stations, self._rules)
             parts.append(rows >= 0)
         return np.concatenate(parts)
 

@@ -11,7 +11,7 @@ from detector.alarms import Change
 from detector.counts import Counts
 from detector.desk import Desk, Event
 from detector.engine import Engine
-from detector.labels import Crash, Labels, guard_rows
+from detector.labels import Crash, Labels
 from detector.model import Model
 from detector.scorer import Scores
 from detector.settings import LabelSettings, Settings
@@ -58,11 +58,6 @@ class Evaluation:
     reports_unplaced: int = 0
 
     @property
-    def span(self) -> tuple[int, int]:
-        first, last = self.dataset.span
-        return first, last + int(self.dataset.periods.max())
-
-    @property
     def simulated(self) -> bool:
         return self.dataset.simulated or self.model.training.simulated
 
@@ -85,6 +80,10 @@ class Evaluation:
         """A baseline is judged as the model whose job it does."""
         return self.settings.labels.for_model(baselines.RIVALS.get(name) or name)
 
+    def sorted_scores(self, name: str) -> Floats:
+        streams = (watch.streams[name] for watch in self.watches.values())
+        return np.sort(np.concatenate([stream.scores[stream.scored] for stream in streams]))
+
     def scores_at(self, cases: Cases, name: str, rules: LabelSettings) -> Floats:
         """The score of each case by its guard time, or NaN."""
         scores = np.full(len(cases.time), np.nan, np.float32)
@@ -92,7 +91,7 @@ class Evaluation:
         for number, watch in self.watches.items():
             here, stream = np.flatnonzero(corridors == number), watch.streams[name]
             stations = cases.station[here] - watch.corridor.first
-            rows = guard_rows(stream.times, stream.scored, cases.time[here], stations, rules)
+            rows = stream.guard_rows(cases.time[here], stations, rules)
             scores[here[rows >= 0]] = stream.scores[rows, stations][rows >= 0]
         return scores
 
@@ -117,7 +116,7 @@ def evaluate(
     result.reports_unplaced = unplaced(reports or [], dataset, rules)
     routed = by_corridor(reports or [], network)
     for number, corridor in enumerate(network.corridors):
-        crashes = Labels(corridor, rules, routed[number]).crashes(*result.span)
+        crashes = Labels(corridor, rules, routed[number]).crashes(*dataset.extent)
         result.crashes[number] = [crash for crash in crashes if crash.station is not None]
 
     daily: defaultdict[int, list[Ints]] = defaultdict(list)

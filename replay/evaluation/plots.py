@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
+from detector.desk import shown_models
 from feeds.arrays import DAY, HOUR
 from feeds.stamps import wall_clock
 from replay.evaluation.evaluate import Evaluation
@@ -45,7 +46,7 @@ def _lines(summary: Figures) -> Iterator[tuple[Figures, dict[str, Any]]]:
     """The figures and line style of each model and baseline."""
     for name, figures in (summary["models"] | summary["baselines"]).items():
         if figures["ranking"]:
-            width = 2.4 if name in (summary["operator_model"], "incident") else 1.1
+            width = 2.4 if name in shown_models(summary["operator_model"]) else 1.1
             dashes = "--" if name in summary["baselines"] else "-"
             yield figures, {"label": name, "color": _COLOURS[name], "lw": width, "ls": dashes}
 
@@ -154,7 +155,7 @@ def _day(result: Evaluation) -> Figure:
             newest[change.alarm] = change
     for change in newest.values():
         _box(axes, change, int(watch.times[-1]), midnight, edges, corridor.stations)
-    for name in dict.fromkeys([result.model.operator_model, "incident"]):
+    for name in shown_models(result.model.operator_model):
         if name in result.model.names:
             axes.fill([], [], label=f"{name} alarm", **_box_style(name))
     places = [((c.time - midnight) / HOUR, c.milepost) for c in result.crashes[number]]

@@ -45,7 +45,7 @@ class Ranking:
         self._pairs = crashes[self._crash], controls[control]
         self._controls = np.bincount(self._crash, minlength=len(crashes))
         self._groups = result.day(cases.time[crashes]) if self._stream else own
-        self._standings: dict[str, Standing] = {}
+        self._standings: dict[tuple[str, int], Standing] = {}  # by name and guard
 
     def figures(self, name: str) -> dict[str, Any]:
         """Empty where it scored nothing, or there was no crash."""
@@ -54,7 +54,7 @@ class Ranking:
         rest = self._rest(name, scores)
         if not len(rest) or not len(self._groups):
             return {}
-        own = self._standings[name] = self._standing(scores, rest)
+        own = self._standings[name, rules.guard] = self._standing(scores, rest)
         by_guard = []
         for guard in GUARDS:
             then = self._result.scores_at(
@@ -77,10 +77,15 @@ class Ranking:
 
     def gain(self, name: str, over: str) -> dict[str, Any]:
         """At the model's guard time, and crash by crash, so that what both get right cancels."""
-        scores = self._result.scores_at(self._cases, over, self._result.rules(name))
-        if name not in self._standings or not len(rest := self._rest(over, scores)):
+        rules = self._result.rules(name)
+        if (one := self._standings.get((name, rules.guard))) is None:
             return {}
-        one, other = self._standings[name], self._standing(scores, rest)
+        if (over, rules.guard) not in self._standings:
+            scores = self._result.scores_at(self._cases, over, rules)
+            if not len(rest := self._rest(over, scores)):
+                return {}
+            self._standings[over, rules.guard] = self._standing(scores, rest)
+        other = self._standings[over, rules.guard]
         gained = Standing(one.scored, one.beaten, one.place - other.place, one.wins - other.wins)
         return self._aucs(gained) | {"blind": int((one.scored & ~other.scored).sum())}
 
@@ -93,8 +98,7 @@ class Ranking:
     def _rest(self, name: str, scores: Floats) -> Floats:
         """Sorted: all station-times, or the controls."""
         if self._stream:
-            streams = (watch.streams[name] for watch in self._result.watches.values())
-            return np.sort(np.concatenate([stream.scores[stream.scored] for stream in streams]))
+            return self._result.sorted_scores(name)
         rest = scores[~self._cases.crash]
         known = rest[rest == rest]
         return np.sort(np.where(rest == rest, rest, np.median(known))) if len(known) else known

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from detector.counts import THRESHOLDS, Counts, Threshold
+from detector.desk import shown_models
 from feeds.arrays import HOUR
 from feeds.stamps import iso
 from replay.evaluation.alarm_skill import AlarmSkill
@@ -39,8 +40,8 @@ def summarise(result: Evaluation) -> Figures:
         "format_version": FORMAT_VERSION,
         "dataset": dataset.folder.resolve().name,
         "simulated": result.simulated,
-        "from": iso(result.span[0], model.timezone),
-        "until": iso(result.span[1], model.timezone),
+        "from": iso(dataset.extent[0], model.timezone),
+        "until": iso(dataset.extent[1], model.timezone),
         "trained_until": iso(model.training.end, model.timezone) if model.trained else None,
         "labels": result.basis,
         "operator_model": model.operator_model,
@@ -115,7 +116,7 @@ def _operators(result: Evaluation) -> Figures:
     times = np.array([c.time for c in result.changes if c.kind == "raised" and c.alarm in shown])
     in_an_hour = np.searchsorted(times, times + HOUR) - np.arange(len(times))
     kinds = {}
-    for name in {result.model.operator_model, "incident"} & set(result.model.names):
+    for name in (n for n in shown_models(result.model.operator_model) if n in result.model.names):
         skill = AlarmSkill(result, name)
         kept = {n: [c for c in each if c.alarm in shown] for n, each in skill.raised().items()}
         kinds[name] = skill.figures(kept)
@@ -123,5 +124,5 @@ def _operators(result: Evaluation) -> Figures:
         "hourly_cap": result.settings.hourly_cap,
         "capped": sum(event["capped"] for event in raised),
         "most_in_an_hour": int(in_an_hour.max(initial=0)),
-        "shown": dict(sorted(kinds.items(), key=lambda kind: kind[0] == "incident")),
+        "shown": kinds,
     }

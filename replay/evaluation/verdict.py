@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from detector.desk import shown_models
 from replay.display import figure
 from replay.evaluation.intervals import FEWEST_GROUPS, Estimate
 
@@ -30,7 +31,7 @@ def verdict(summary: Figures) -> list[str]:
             f"{FEWEST_CRASHES} or more, on at least {FEWEST_GROUPS} days."
         )
     else:
-        for each in dict.fromkeys([name, "incident"]):
+        for each in shown_models(name):
             if models.get(each, {}).get("ranking"):
                 lines += _skill(summary, each)
     lines += [_alarms(each, figures) for each, figures in shown.items()]

@@ -78,6 +78,13 @@ def every_slices(series: Floats, step: int, grid: list[Combination]) -> list[Sli
     return [Slices.cut(series, step, each, kind) for each in longest.values() for kind in kinds]
 
 
+def labellings(pairs: int, shuffles: int, seed: int) -> Bools:
+    """The true one, then others that each swap crash and control in a random half of the pairs."""
+    swapped = np.random.default_rng(seed).random((1 + shuffles, pairs)) < 0.5
+    swapped[0] = False
+    return np.stack([~swapped, swapped], axis=2).reshape(len(swapped), -1)
+
+
 type Cell = tuple[str, Combination, str]  # variables, combination, method
 
 

@@ -149,7 +149,8 @@ class _Windows:
         return slices_covered(np.array(known)) * self._step // MINUTE if known else 0
 
     def series(self, point: Point) -> Floats:
-        return self._series[point][:, ::-1][:, : self.steps][:, ::-1]
+        longest = self._series[point]
+        return longest[:, longest.shape[1] - self.steps :]
 
     def fault(self, number: int, point: Point) -> str:
         if point not in self._series:

@@ -54,11 +54,7 @@ def study(dataset: Dataset, settings: Settings) -> Figures:
         raise BadInput(_too_few(dataset, pairs))
 
     tables = cells.every_slices(pairs.series, step, [c for c in fitting if c.period <= reach])
-    # The first labelling is the true one. Each other swaps crash and control in a random half.
-    random = np.random.default_rng(settings.training.seed)
-    swapped = random.random((1 + settings.study.permutations, len(pairs.times))) < 0.5
-    swapped[0] = False
-    crash = np.stack([~swapped, swapped], axis=2).reshape(len(swapped), -1)
+    crash = cells.labellings(len(pairs.times), settings.study.permutations, settings.training.seed)
     found, lowest = [], np.ones(len(crash))
     with progress("Cross-validating", len(hours) * len(tables)) as advance:
         for name, rows in hours.items():
@@ -74,8 +70,8 @@ def study(dataset: Dataset, settings: Settings) -> Figures:
         "format_version": FORMAT_VERSION,
         "dataset": dataset.folder.resolve().name,
         "simulated": dataset.simulated,
-        "from": iso(dataset.span[0], zone),
-        "until": iso(dataset.span[1] + int(dataset.periods.max()), zone),
+        "from": iso(dataset.extent[0], zone),
+        "until": iso(dataset.extent[1], zone),
         "guard": settings.labels.guard,
         "daytime": [dawn, dusk],
         "window": pairs.series.shape[1] * step // MINUTE,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detector.labels import Labels, guard_rows
+from detector.labels import Labels
 from detector.risk.base_rate import BaseRate, road_miles
 from detector.risk.hazard import HORIZON, Hazard
 from detector.risk.normals import SLOTS, slots
@@ -84,6 +84,6 @@ def _tally(stream: Stream, slot: Ints, labels: Labels, rules: LabelSettings) -> 
     np.add.at(steps, cell, np.nan_to_num(stream.scores).astype(float))
     placed = [(c.time, c.station) for c in labels.crashes() if c.station is not None]
     times, stations = np.array(placed, int).reshape(-1, 2).T
-    rows = guard_rows(stream.times, stream.scored, times, stations, rules)
+    rows = stream.guard_rows(times, stations, rules)
     np.add.at(crashes, (cell[rows[rows >= 0]], stations[rows >= 0]), 1)
     return _Tally(crashes.reshape(FOLDS, SLOTS, -1), steps.reshape(FOLDS, SLOTS, -1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from detector.alarm_log import AlarmLog
-from detector.labels import Labels, guard_rows
+from detector.labels import Labels
 from detector.model import Model, Thresholds, TrackRecord
 from detector.scorer import Scorer, Scores
 from detector.settings import AlarmRules, LabelSettings, Settings
@@ -69,7 +69,7 @@ def _classes(
     for number, stream in enumerate(streams):
         own = [(point.time, point.station, point.crash) for point in points[number]]
         times, stations, crash = np.array(own, int).reshape(-1, 3).T
-        rows = guard_rows(stream.times, stream.scored, times, stations, rules)
+        rows = stream.guard_rows(times, stations, rules)
         scores = stream.scores[rows, stations]
         crashes.append(scores[(rows >= 0) & (crash == 1)])
         if labels:

@@ -57,13 +57,13 @@ def train(dataset: Dataset, settings: Settings) -> Model:
     }
     crash = max((crash for _, crash in tables.values()), key=sum)
     normals, hazards = fit_hazards(dataset, sample, step, settings)
-    first, last = dataset.span
+    first, last = dataset.extent
     draft = Model(
         period=step,
         timezone=dataset.feed.timezone,
         training=Training(
             start=first,
-            end=min(last + int(dataset.periods.max()), dataset.end),
+            end=min(last, dataset.end),
             stations=[*dataset.network.corridors[number].stations for number in dataset.records],
             crashes=sum(crash),
             controls=len(crash) - sum(crash),
