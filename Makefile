@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/installed
 
 demo: .venv/installed
-	$(BIN)/crashcast demo
+	$(BIN)/crashcast demo --stay
 
 test: .venv/developing
 	$(BIN)/pytest -n 2

@@ -14,6 +14,8 @@ from typer import Argument, Option
 from feeds.errors import BadInput
 lazy from detector.combinations import Combination
 lazy from detector.daemon import service
+lazy from detector.daemon.keys import make_keys
+lazy from detector.daemon.logs import log_as_json
 lazy from detector.model import Model
 lazy from detector.settings import load_settings
 lazy from feeds.arrays import FOREVER, NEVER
@@ -53,9 +55,13 @@ Until = Annotated[str | None, Option(metavar="DATE", help="Stop before this date
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    stay: Annotated[
+        bool | None, Option(help="Keep the console live until Ctrl-C. Default: on a terminal.")
+    ] = None,
+) -> None:
     """Simulate, train, start the daemon and replay unseen days into it."""
-    run_demo()
+    run_demo(stay=sys.stdout.isatty() if stay is None else stay)
 
 
 @app.command()
@@ -166,17 +172,35 @@ def run(
     config: Config = None,
     stations: Annotated[Path | None, Option(help="The stations table.")] = None,
     model: AnyModel = None,
-    state: Annotated[Path | None, Option(help="The folder for the journal.")] = None,
+    state: Annotated[
+        Path | None, Option(help="The folder for the database and the archive.")
+    ] = None,
     ingest: Annotated[str | None, Option(metavar="ENDPOINT", help="Where rows come in.")] = None,
     alarms: Annotated[str | None, Option(metavar="ENDPOINT", help="Where alarms go out.")] = None,
-    http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where /metrics is.")] = None,
+    http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the console is.")] = None,
 ) -> None:
     """Run the daemon. Once ready, it prints its addresses as one line of JSON."""
-    settings = load_settings(config).with_daemon(
-        stations=stations, model=model, state=state, ingest=ingest, alarms=alarms, http=http
+    given = {"stations": stations, "model": model, "state": state}
+    addresses = {"ingest": ingest, "alarms": alarms, "http": http}
+    log_as_json()
+    service.run(
+        lambda: load_settings(config).with_daemon(**given, **addresses),
+        on_ready=lambda endpoints: typer.echo(json.dumps(endpoints)),
     )
-    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s", force=True)
-    service.run(settings, on_ready=lambda endpoints: typer.echo(json.dumps(endpoints)))
+
+
+@app.command()
+def keys(
+    out: Annotated[Path, Option(help="The folder of keys, to make or add to.")],
+    client: Annotated[list[str] | None, Option(help="A feed or subscriber, by name.")] = None,
+    operator: Annotated[list[str] | None, Option(help="Someone who may act over HTTP.")] = None,
+    reader: Annotated[list[str] | None, Option(help="Something that may only read.")] = None,
+) -> None:
+    """Make the keys and tokens that a daemon needs to listen beyond loopback."""
+    files = make_keys(out, clients=client or [], operators=operator or [], readers=reader or [])
+    display.say(
+        "\n".join(["Give each client the first file, and each holder its own:", *map(str, files)])
+    )
 
 
 @app.command()
@@ -186,13 +210,15 @@ def replay(
     speed: Annotated[str, Option(metavar="FACTOR|max", help="1 is real time.")] = "max",
     since: From = None,
     until: Until = None,
+    key: Annotated[Path | None, Option(help="This client's .key_secret file.")] = None,
+    server_key: Annotated[Path | None, Option(help="The daemon's server.key file.")] = None,
     config: Config = None,
 ) -> None:
     """Send a dataset to a running daemon, and wait until it is scored."""
     factor = _factor(speed)
     dataset = read_dataset(folder, load_settings(config).feed)
     dataset = dataset.between(*_span(since, until, dataset.feed.timezone))
-    outcome = send_dataset(dataset, to, speed=factor)
+    outcome = send_dataset(dataset, to, speed=factor, key=key, server_key=server_key)
     display.show_replay(outcome)
     if "records" in outcome.errors:
         raise BadInput(f"{to} refused records of {folder}: {outcome.errors['records']}")

@@ -9,6 +9,7 @@ from detector.alarms import Change
 from detector.labels import Crash
 from detector.settings import LabelSettings
 from feeds.arrays import FOREVER, MINUTE, NEVER, Bools, Ints, ranges
+from feeds.durable import Durable
 from feeds.stations import Corridor
 
 
@@ -20,13 +21,16 @@ class Outcomes(NamedTuple):
     warned_at: Ints  # by crash: when an alarm that caught it came near, or FOREVER
 
 
-class AlarmLog:
+class AlarmLog(Durable):
+    # Each stay of a station under an alarm: their numbers, since when, and until when.
+    _stays: list[list[int]]  # those that have ended
+    _open: dict[str, dict[str, list[int]]]
+    _numbers: dict[str, int]
+    _count: int
+
     def __init__(self, corridor: Corridor, changes: Iterable[Change] = ()) -> None:
         self._corridor = corridor
-        # Each stay of a station under an alarm: their numbers, since when, and until when.
-        self._stays: list[list[int]] = []
-        self._open: dict[str, dict[str, list[int]]] = {}
-        self._numbers: dict[str, int] = {}
+        self._stays, self._open, self._numbers = [], {}, {}
         self._count = 0
         self._table: Ints | None = None
         for change in changes:
@@ -38,13 +42,12 @@ class AlarmLog:
             self._count += 1
         stays, number = self._open[change.alarm], self._numbers[change.alarm]
         now = () if change.kind == "cleared" else change.stations
-        for station in stays.keys() - now:
-            stays.pop(station)[-1] = change.time
+        for station in sorted(stays.keys() - now):
+            self._stays.append([*stays.pop(station)[:-1], change.time])
         for station in now:
             if station not in stays:
                 place = self._corridor.stations.index(station)
                 stays[station] = [number, place, change.time, FOREVER]
-                self._stays.append(stays[station])
         if not now:
             del self._open[change.alarm], self._numbers[change.alarm]
         self._table = None
@@ -52,7 +55,8 @@ class AlarmLog:
     def outcomes(self, crashes: Sequence[Crash], rules: LabelSettings) -> Outcomes:
         """`crashes` are in order of time."""
         if self._table is None:
-            self._table = np.array(self._stays, int).reshape(-1, 4).T
+            lasting = [*stays.values() for stays in self._open.values()]
+            self._table = np.array(self._stays + lasting, int).reshape(-1, 4).T
         number, station, since, until = self._table
         alarms, alarm = np.unique(number, return_inverse=True)
         raised, cleared = np.full(len(alarms), FOREVER), np.full(len(alarms), NEVER)

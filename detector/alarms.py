@@ -8,11 +8,13 @@ import numpy as np
 from detector.model import Thresholds
 from detector.settings import AlarmRules
 from detector.windows import spread
-from feeds.arrays import NEVER, Bools, Floats, Ints, steps_in
+from feeds.arrays import MINUTE, NEVER, Bools, Floats, Ints, steps_in
+from feeds.durable import Durable
 from feeds.stations import Corridor
 
 # Where stations are sparse, the next one is still a neighbour up to this many times the reach.
 SPARSE_REACH = 3
+WITNESS = 10 * MINUTE  # before an alarm, in which a station's readings may have raised it
 
 type Kind = Literal["raised", "updated", "cleared"]
 
@@ -48,8 +50,13 @@ class _Alarm:
     stations: set[int]
 
 
-class Alarms:
+class Alarms(Durable):
     """One model's alarms on one corridor."""
+
+    _newest: int
+    _tail: Floats
+    _hot: Bools
+    _open: list[_Alarm]
 
     def __init__(
         self, model: str, corridor: Corridor, thresholds: Thresholds, rules: AlarmRules, step: int
@@ -62,14 +69,20 @@ class Alarms:
         self._persistence = max(1, steps_in(rules.persistence, step))
         self._clearance = max(1, steps_in(rules.clearance, step))
         self._newest = NEVER
-        self._tail: Floats = np.full(
+        self._tail = np.full(
             (max(self._persistence, self._clearance) - 1, len(corridor)), np.nan, np.float32
         )
         self._hot = np.zeros(len(corridor), bool)
-        self._open: list[_Alarm] = []
+        self._open = []
 
-    def update(self, times: Ints, scores: Floats, gate: Bools | None = None) -> list[Change]:
-        """The changes that these scores bring. Where `gate` is false, no score is high enough."""
+    def update(
+        self, times: Ints, scores: Floats, gate: Bools | None = None, heard: Ints | None = None
+    ) -> list[Change]:
+        """The changes that these scores bring.
+
+        Where `gate` is false, no score is high enough. `heard` is when each station had last given
+        a reading, by time and station.
+        """
         # A gap counts as steps with no score, enough of them to clear every alarm.
         rows = spread(times, self._newest, self._step, self._clearance)
         lead = len(self._tail)
@@ -85,10 +98,16 @@ class Alarms:
             then, since = (times[anchor], rows[anchor]) if anchor >= 0 else (self._newest, -1)
             time = int(then + (row - since) * self._step)
             now = set(np.flatnonzero(hot[row + 1]).tolist())
-            changes += self._regroup(time, now, series[lead + row])
+            last = None if heard is None else heard[max(anchor, 0)]
+            changes += self._regroup(time, now, series[lead + row], last)
         self._tail = gated[len(gated) - lead :].copy()
         self._hot, self._newest = hot[-1].copy(), int(times[-1])
         return changes
+
+    def drop(self) -> list[Change]:
+        """Clear every alarm for want of data. Where the risk is still high later, one is raised."""
+        self._hot[:] = False
+        return self._regroup(self._newest, set(), np.full(len(self._corridor), np.nan), None)
 
     def _follow(self, series: Floats, lead: int) -> Bools:
         """Which stations are hot before the first new row, and after each."""
@@ -105,7 +124,9 @@ class Alarms:
             hot[1:, station] = np.repeat(states, np.diff(switches, prepend=0, append=len(off)))
         return hot
 
-    def _regroup(self, time: int, hot: set[int], scores: Floats) -> list[Change]:
+    def _regroup(
+        self, time: int, hot: set[int], scores: Floats, heard: Ints | None
+    ) -> list[Change]:
         before = {alarm: set(alarm.stations) for alarm in self._open}
         changes = []
         for station in sorted(hot.difference(*before.values())):
@@ -123,7 +144,7 @@ class Alarms:
         for alarm in list(self._open):
             if not alarm.stations & hot:
                 blind = np.isnan(scores[list(alarm.stations)]).all()
-                reason = "no_data" if blind else "calm"
+                reason = "no_data" if blind or self._lost_witness(alarm, time, heard) else "calm"
                 changes.append(self._change("cleared", alarm, time, scores, reason))
                 self._open.remove(alarm)
                 continue
@@ -132,6 +153,14 @@ class Alarms:
                 kind: Kind = "updated" if alarm in before else "raised"
                 changes.append(self._change(kind, alarm, time, scores))
         return changes
+
+    def _lost_witness(self, alarm: _Alarm, time: int, heard: Ints | None) -> bool:
+        """Whether a station that saw the trouble has gone silent, which also lowers a score."""
+        if heard is None:
+            return False
+        silent = heard <= time - self._clearance * self._step
+        lost = silent & (heard >= alarm.raised_at - WITNESS)
+        return any(self._touches(alarm, station) for station in np.flatnonzero(lost).tolist())
 
     def _touches(self, alarm: _Alarm, station: int) -> bool:
         mileposts = self._corridor.mileposts

@@ -1,7 +1,7 @@
 """The operators' desk: which alarms they are shown, within the whole centre's hourly cap."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -31,21 +31,26 @@ class Desk:
         for event in earlier:
             if event["model"] in self._models:
                 time = int(datetime.fromisoformat(event["time"]).timestamp())
-                self._settle(event["alarm"], time, capped=event["capped"])
+                self._capped[event["alarm"]] = capped = event.get("capped", False)
+                if not capped and not event.get("silenced"):
+                    insort(self._shown, time)
 
-    def events(self, changes: Iterable[Change]) -> list[Event]:
-        """In order of time. Of alarms raised together, the riskiest take the cap's last places."""
+    def events(
+        self, changes: Iterable[Change], silenced: Callable[[Event], bool] = lambda _: False
+    ) -> list[Event]:
+        """In order of time. Of alarms raised together, the riskiest take the cap's last places.
+
+        A silenced alarm takes none, or one work zone could crowd out the rest of the centre.
+        """
         changes = sorted(changes, key=lambda change: change.time)
         raised = (c for c in changes if c.kind == "raised" and c.model in self._models)
         for change in sorted(raised, key=lambda change: (change.time, -(change.score or 0))):
             if change.alarm not in self._capped:
-                self._settle(change.alarm, change.time, capped=self._full(change.time))
+                counts = not silenced(vars(change))
+                self._capped[change.alarm] = capped = counts and self._full(change.time)
+                if counts and not capped:
+                    insort(self._shown, change.time)
         return list(map(self._event, changes))
-
-    def _settle(self, alarm: str, time: int, *, capped: bool) -> None:
-        self._capped[alarm] = capped
-        if not capped:
-            insort(self._shown, time)
 
     def _full(self, time: int) -> bool:
         """Whether any hour that holds this time is full. Corridors need not arrive in order."""

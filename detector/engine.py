@@ -4,7 +4,6 @@ It is deterministic, and knows no socket, file or wall clock. Corridors are inde
 has its own.
 """
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +19,26 @@ from detector.reasons import Scene, leading_feature
 from detector.risk.day_one import LocalHistory
 from detector.scorer import Scorer, Scores, Traffic
 from detector.settings import LabelSettings
-from feeds.arrays import FOREVER, MINUTE, NEVER
+from feeds.arrays import FOREVER, MINUTE, NEVER, Ints
 from feeds.crashes import Report
+from feeds.durable import Durable, Parts
 from feeds.grid import Block
 from feeds.stations import Corridor
 
 
-class Engine:
+class Engine(Durable):
+    now: int  # data time
+    labels: Labels
+    ledger: Ledger
+    _scorer: Scorer
+    _alarms: Parts[Alarms]
+    _learners: Parts[Learner]
+    _history: LocalHistory | None
+    _grounds: dict[str, dict[str, Any]]  # of each open alarm
+    _read_at: Ints  # when each station last gave a reading
+    _paused: bool
+    _heard_since: int
+
     def __init__(
         self,
         corridor: Corridor,
@@ -36,8 +48,7 @@ class Engine:
         history: int = FOREVER,
         learn: bool = True,
     ) -> None:
-        self.now = NEVER  # data time
-        self.samples: Counter[str] = Counter()  # scored, by model
+        self.now = NEVER
         self.labels = Labels(corridor, rules)
         thresholds = {name: model.thresholds[name] for name in model.names}
         self.ledger = Ledger(thresholds, self.labels, history=history)
@@ -45,17 +56,18 @@ class Engine:
         self._model = model
         self._familiar = model.knows(corridor)
         self._scorer = Scorer(corridor, model)
-        self._alarms = {
-            name: Alarms(name, corridor, levels, model.alarms, model.period)
+        self._alarms = Parts(
+            (name, Alarms(name, corridor, levels, model.alarms, model.period))
             for name, levels in thresholds.items()
-        }
-        self._learners = {
-            name: Learner(predictor.classifier, self.labels)
+        )
+        self._learners = Parts(
+            (name, Learner(predictor.classifier, self.labels))
             for name, predictor in model.predictors.items()
             if learn and isinstance(predictor.classifier, Online)
-        }
+        )
         self._history = None if model.trained else LocalHistory(self.labels, model.period)
-        self._grounds: dict[str, dict[str, Any]] = {}  # of each open alarm
+        self._grounds = {}
+        self._read_at = np.full(len(corridor), NEVER)
         # With no crash feed every crash would pass for a non-crash, so nothing settles or teaches.
         self._paused = True
         self._heard_since = FOREVER
@@ -64,6 +76,10 @@ class Engine:
     def crashes_learned(self) -> int:
         learners = (*self._learners.values(), self._history)
         return sum(learner.crashes_learned for learner in learners if learner)
+
+    @property
+    def open_alarms(self) -> set[str]:
+        return set(self._grounds)
 
     def crash_feed(self, *, live: bool) -> None:
         self._paused = not live
@@ -79,17 +95,37 @@ class Engine:
         """Take one or more steps, each newer than any before."""
         traffic = self._scorer.read(block)
         scores = self._score(traffic)
-        changes = [
-            *alarms.update(scores.times, scores.values[name], scores.gates.get(name))
-            for name, alarms in self._alarms.items()
-        ]
-        changes.sort(key=lambda change: change.time)
+        changes = self._alarm(scores, block)
         self.ledger.enter(scores, changes)
         changes = [self._explained(change, traffic, scores) for change in changes]
-        self.samples.update({n: int(np.count_nonzero(v == v)) for n, v in scores.values.items()})
         self.now = int(scores.times[-1])
         self._settle()
         return scores, changes
+
+    def warm(self, block: Block) -> Scores:
+        """Take steps that another engine has answered for. They raise and count nothing."""
+        scores = self._scorer.score(block)
+        self._alarm(scores, block)
+        for alarms in self._alarms.values():
+            alarms.drop()
+        self.now = int(scores.times[-1])
+        return scores
+
+    def lose_sight(self) -> list[Change]:
+        """The feed has fallen silent, so no alarm can be known to hold."""
+        changes = [*alarms.drop() for alarms in self._alarms.values()]
+        self.ledger.follow(changes)
+        return [replace(change, **self._grounds.pop(change.alarm)) for change in changes]
+
+    def _alarm(self, scores: Scores, block: Block) -> list[Change]:
+        heard = np.where(block.usable[..., 0], block.times[:, None], self._read_at)
+        heard = np.maximum.accumulate(heard)
+        self._read_at = heard[-1].copy()
+        changes = [
+            *alarms.update(scores.times, scores.values[name], scores.gates.get(name), heard)
+            for name, alarms in self._alarms.items()
+        ]
+        return sorted(changes, key=lambda change: change.time)
 
     def _score(self, traffic: Traffic) -> Scores:
         times, paused = traffic.frame.times, self._paused

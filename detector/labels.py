@@ -9,6 +9,7 @@ import numpy as np
 from detector.settings import LabelSettings
 from feeds.arrays import FOREVER, MINUTE, NEVER, Bools, Ints
 from feeds.crashes import Key, Report
+from feeds.durable import Durable, Saved
 from feeds.stations import Corridor
 
 
@@ -19,7 +20,7 @@ class Crash(NamedTuple):
     lane: int
 
 
-class Labels:
+class Labels(Durable):
     """One corridor's crash reports, as they stood at any moment."""
 
     def __init__(
@@ -36,12 +37,23 @@ class Labels:
         self._versions.setdefault(report.key, []).append(report)
         insort(self._by_time, report, key=_time)
 
+    def save(self) -> Saved:
+        return {"reports": [*map(vars, versions) for versions in self._versions.values()]}
+
+    def load(self, saved: Saved) -> None:
+        for row in saved["reports"]:
+            self.add(Report(**row))
+
+    def reports(self, start: int, end: int = FOREVER, known: int = FOREVER) -> list[Report]:
+        """The newest version of each that is not withdrawn, as logged no later than `known`."""
+        first = bisect_left(self._by_time, start, key=_time)
+        last = bisect_right(self._by_time, end, key=_time)
+        return [each for each in self._by_time[first:last] if self._stands(each, known)]
+
     def crashes(self, start: int = NEVER, end: int = FOREVER, known: int = FOREVER) -> list[Crash]:
         """The crashes from `start` to `end`, by the reports logged no later than `known`."""
         merge = self.settings.merge * MINUTE
-        first = bisect_left(self._by_time, start - merge, key=_time)
-        last = bisect_right(self._by_time, end, key=_time)
-        current = [each for each in self._by_time[first:last] if self._stands(each, known)]
+        current = self.reports(start - merge, end, known)
         current.sort(key=lambda report: (report.time, report.milepost))
         crashes = []
         for number, report in enumerate(current):

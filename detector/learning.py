@@ -8,6 +8,7 @@ from detector.classifiers.online import Online
 from detector.labels import Crash, Labels, guard_rows
 from detector.scorer import station_scores
 from feeds.arrays import DAY, HOUR, MINUTE, NEVER, Floats, Ints, split_by
+from feeds.durable import Durable
 
 CONTROLS = 4  # for each crash
 CONTROL_DAYS = 7  # of hourly samples, from which they are drawn
@@ -21,17 +22,24 @@ def crash_lanes(sample: Floats, lane: int) -> Floats:
     return rows[lane - 1 : lane] if 0 < lane <= len(rows) and usable[lane - 1] else rows[usable]
 
 
-class Learner:
+class Learner(Durable):
     """Scores one corridor with a model that learns on each hour of data time."""
+
+    classifier: Online
+    crashes_learned: int
+    _hour: int
+    _recent: deque[tuple[Ints, Floats]]
+    _hourly: deque[tuple[int, Floats]]
+    _taught: list[Crash]
 
     def __init__(self, classifier: Online, labels: Labels) -> None:
         self.classifier = classifier
         self.crashes_learned = 0
         self._labels = labels
         self._hour = NEVER
-        self._recent: deque[tuple[Ints, Floats]] = deque()
-        self._hourly: deque[tuple[int, Floats]] = deque()
-        self._taught: list[Crash] = []
+        self._recent = deque()
+        self._hourly = deque()
+        self._taught = []
         self._versions: list[tuple[int, Online]] = []  # in the newest block, each from its time
 
     def as_of(self, time: int) -> Online:

@@ -14,6 +14,7 @@ from detector.model import Thresholds, TrackRecord
 from detector.scorer import Scores
 from feeds.arrays import DAY, FOREVER, HOUR, MINUTE, NEVER, Ints
 from feeds.crashes import Report
+from feeds.durable import Durable, Parts
 
 # A sample's marks, as bits.
 SCORED, FLAGGED, BALANCED = 1, 2, 4
@@ -40,8 +41,19 @@ def tally(marks: Ints) -> Ints:
     return np.array([[np.count_nonzero(m & bit) for bit in bits] for m in marks.swapaxes(0, 1)])
 
 
-class Ledger:
+class Ledger(Durable):
     """One corridor's marks, in hourly pages. An hour is counted again only if it changed."""
+
+    settled: int
+    seen: Ints  # all samples so far, settled or not, as `tally` counts them
+    _start: int
+    _shape: tuple[int, ...]
+    _pages: dict[int, tuple[Ints, Ints]]  # times, and their marks compressed
+    _tallies: dict[int, Ints]
+    _stale: set[int]
+    _crashes: list[Crash]
+    _crashes_changed: bool
+    _logs: Parts[AlarmLog]
 
     def __init__(
         self, thresholds: Mapping[str, Thresholds], labels: Labels, *, history: int = FOREVER
@@ -51,13 +63,11 @@ class Ledger:
         self._labels = labels
         self._history = history  # seconds of data time that the counts cover
         self._start = FOREVER
-        self._shape: tuple[int, ...] = ()
-        self._pages: dict[int, tuple[Ints, bytes]] = {}
-        self._tallies: dict[int, Ints] = {}
-        self._stale: set[int] = set()
-        self._crashes: list[Crash] = []
+        self.seen = np.zeros((len(thresholds), 3), int)
+        self._shape, self._pages, self._tallies = (), {}, {}
+        self._stale, self._crashes = set(), []
         self._crashes_changed = True
-        self._logs = {name: AlarmLog(labels.corridor) for name in thresholds}
+        self._logs = Parts({name: AlarmLog(labels.corridor) for name in thresholds})
         self._rules = {name: labels.settings.for_model(name) for name in thresholds}
 
     def report(self, report: Report) -> None:
@@ -66,6 +76,7 @@ class Ledger:
 
     def enter(self, scores: Scores, changes: list[Change]) -> None:
         marks = marks_of(scores, self._thresholds)
+        self.seen += tally(marks)
         self._shape = marks.shape[1:]
         self._start = min(self._start, int(scores.times[0]))
         hours, starts = np.unique(scores.times // HOUR, return_index=True)
@@ -74,10 +85,14 @@ class Ledger:
             if hour in self._pages:
                 old_times, old = self._read(hour, hour)
                 times, part = np.concatenate([old_times, times]), np.concatenate([old, part])
-            self._pages[hour] = (times.copy(), zlib.compress(part.tobytes(), 1))
+            packed = np.frombuffer(zlib.compress(part.tobytes(), 1), np.uint8)
+            self._pages[hour] = (times.copy(), packed)
+        self.follow(changes)
+        self._forget(int(scores.times[0]))
+
+    def follow(self, changes: list[Change]) -> None:
         for change in changes:
             self._logs[change.model].follow(change)
-        self._forget(int(scores.times[0]))
 
     def settle(self, now: int) -> None:
         """Count what is old enough at data time `now`."""
@@ -148,7 +163,7 @@ class Ledger:
     def _read(self, first: int, last: int) -> tuple[Ints, Ints]:
         pages = [self._pages[hour] for hour in range(first, last + 1) if hour in self._pages]
         times = np.concatenate([np.empty(0, int), *(times for times, _ in pages)])
-        marks = b"".join(zlib.decompress(marks) for _, marks in pages)
+        marks = b"".join(zlib.decompress(marks.data) for _, marks in pages)
         return times, np.frombuffer(marks, np.uint8).reshape(len(times), *self._shape)
 
     def _tally(self, hour: int) -> Ints:

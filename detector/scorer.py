@@ -11,6 +11,7 @@ from detector.risk.assessor import Assessment, Assessor
 from detector.risk.day_one import queue_tails
 from detector.windows import Frame, Windows
 from feeds.arrays import Bools, Floats, Ints
+from feeds.durable import Durable
 from feeds.grid import Block
 from feeds.stations import Corridor
 
@@ -53,8 +54,11 @@ class Traffic:
     assessment: Assessment | None  # for the hazards
 
 
-class Scorer:
+class Scorer(Durable):
     """Scores with the model frozen as it was saved."""
+
+    _windows: Windows
+    _assessor: Assessor | None
 
     def __init__(self, corridor: Corridor, model: Model) -> None:
         self._corridor = corridor

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
 
 from detector.classifiers import CLASSIFIERS, ModelSettings
 from detector.combinations import LONGEST
@@ -15,6 +15,7 @@ DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
 MODELS = (*CLASSIFIERS, *PRIORS)
 
 type Minutes = Annotated[int, Field(ge=0, le=1440)]
+type AnyPath = Annotated[Literal[""] | Path, Field(union_mode="left_to_right")]
 type Hour = Annotated[int, Field(ge=0, le=24)]
 
 
@@ -76,21 +77,37 @@ class LabelSettings(Section):
 
 class DaemonSettings(Section):
     stations: Path = Path("stations.csv")
-    model: Literal[""] | Path = Field(default="", union_mode="left_to_right")
+    model: AnyPath = ""
     state: Path = Path("state")
     ingest: str = "tcp://127.0.0.1:5555"
     alarms: str = ""
     scores: str = ""
     http: str = "127.0.0.1:9555"
+    keys: AnyPath = ""
+    certificate: AnyPath = ""
+    worker_timeout: float = Field(default=30, ge=1)
     workers: int = Field(default=2, ge=1, le=256)
+    corridor_silence: float = Field(default=0, ge=0)
     crash_silence: float = Field(default=60, gt=0)
     history: int = Field(default=30, ge=1, le=366)
+    retention: int = Field(default=0, ge=0, le=36_500)
+    checkpoint_minutes: float = Field(default=60, gt=0)
+    checkpoint_records: int = Field(default=2_000_000, ge=1)
 
     @property
     def alarm_endpoint(self) -> str:
         """A second daemon, which has an ingest of its own, must not need the first one's port."""
         usual = self.ingest == DaemonSettings().ingest
         return self.alarms or f"tcp://127.0.0.1:{5556 if usual else '*'}"
+
+
+class OutputSettings(Section):
+    alertmanagers: tuple[HttpUrl, ...] = ()
+    resend: float = Field(default=30, ge=0.1, le=3600)
+    webhooks: tuple[HttpUrl, ...] = ()
+    iris: bool = False
+    historical_after: int = Field(default=15, ge=1, le=1440)
+    send_historical: bool = False
 
 
 class Settings(Section):
@@ -104,6 +121,7 @@ class Settings(Section):
     alarms: AlarmRules = AlarmRules()
     labels: LabelSettings = LabelSettings()
     daemon: DaemonSettings = DaemonSettings()
+    outputs: OutputSettings = OutputSettings()
 
     @field_validator("operator_model")
     @classmethod
@@ -114,7 +132,7 @@ class Settings(Section):
 
     def with_daemon(self, **changes: Any) -> Self:
         """A copy with these daemon settings. None changes nothing."""
-        return self._with(daemon=dict(self.daemon) | _given(changes))
+        return self._with(daemon=vars(self.daemon) | _given(changes))
 
     def with_models(self, **changes: Any) -> Self:
         """A copy with these settings for every model. None changes nothing."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from detector.combinations import Feature, Level
 from feeds.arrays import MINUTE, NEVER, Floats, Ints, steps_in
+from feeds.durable import Durable
 from feeds.grid import Block
 from feeds.records import MEASURES
 
@@ -28,13 +29,16 @@ def spread(times: Ints, previous: int, step: int, reach: int) -> Ints:
     return np.cumsum(strides) - 1
 
 
-class Windows:
+class Windows(Durable):
     """Keeps one corridor's last `minutes` of the grid, and nothing older."""
+
+    _tail: Floats | None
+    _newest: int
 
     def __init__(self, *, step: int, minutes: int) -> None:
         self._step = step
         self._reach = max(minutes * MINUTE // step - 1, 0)
-        self._tail: Floats | None = None
+        self._tail = None
         self._newest = NEVER
 
     def push(self, block: Block) -> Frame:

@@ -1,15 +1,35 @@
 """Names for arrays and spans of time. A time is whole seconds since 1970, in UTC."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
-type Floats = NDArray[np.floating[Any]]
-type Ints = NDArray[np.integer[Any]]
-type Bools = NDArray[np.bool_]
+
+def _pack(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
+    return array.dtype.str, array.shape, b64encode(array.tobytes()).decode()
+
+
+def _unpack(packed: tuple[str, tuple[int, ...], str]) -> NDArray[Any]:
+    dtype, shape, content = packed
+    return np.frombuffer(bytearray(b64decode(content)), dtype).reshape(shape)
+
+
+# In JSON an array is its type, its shape and its bytes, so that no bit changes.
+_PACKED = GetPydanticSchema(
+    lambda *_: core_schema.no_info_plain_validator_function(
+        _unpack, serialization=core_schema.plain_serializer_function_ser_schema(_pack)
+    )
+)
+
+type Floats = Annotated[NDArray[np.floating[Any]], _PACKED]
+type Ints = Annotated[NDArray[np.integer[Any]], _PACKED]
+type Bools = Annotated[NDArray[np.bool_], _PACKED]
 
 MINUTE = 60
 HOUR = 60 * MINUTE

@@ -1,5 +1,6 @@
 """A dataset: a folder of records and stations, with crashes or cases if it has them."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -50,6 +51,7 @@ class Dataset:
     periods: Ints  # of each station, in seconds
     records: dict[int, Records]  # by corridor, in order, without duplicates
     duplicates: int
+    identity: str  # the same for any span or copy of it
     start: int = NEVER
     end: int = FOREVER
 
@@ -119,7 +121,10 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from error
     duplicates = rows - sum(map(len, records.values()))
-    return Dataset(folder, feed, description.simulated, network, periods, records, duplicates)
+    openings = (column[:1000] for part in records.values() for column in vars(part).values())
+    identity = hashlib.sha256(b"".join(column.tobytes() for column in openings)).hexdigest()
+    simulated = description.simulated
+    return Dataset(folder, feed, simulated, network, periods, records, duplicates, identity)
 
 
 def _gather(

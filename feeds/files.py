@@ -30,14 +30,30 @@ def read_text(path: Path, *, limit: int) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path` on success, so that a failure keeps the old file."""
+def replacing(path: Path, *, synced: bool = False) -> Iterator[Path]:
+    """A scratch path that becomes `path` on success, so that a failure keeps the old file.
+
+    If `synced`, it then outlasts a power cut, as does a folder that was made for it.
+    """
     if path.exists() and not path.is_file():
         raise BadInput(f"{path}: cannot be written, as it is not a regular file")
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         yield scratch
+        if synced:
+            _sync(scratch)
         scratch.replace(path)
+        if synced:
+            _sync(path.parent, path.parent.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

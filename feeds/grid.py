@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from feeds.arrays import MINUTE, Bools, Floats, Ints, ratio
+from feeds.durable import Durable
 from feeds.period import JITTER
 from feeds.readings import clean
 from feeds.records import Records
@@ -65,12 +66,20 @@ class Block:
     values: Floats  # [measure, time, station, lane]
     reported: Bools  # [time, station, lane]
 
+    @cached_property
+    def usable(self) -> Bools:
+        """Where some measure is known."""
+        return np.asarray((self.values == self.values).any(axis=0))
 
-class Grid:
+
+class Grid(Durable):
     """Puts one corridor's records on the grid. Give it whole steps, in order of time."""
 
+    faults: Counter[str]
+    _lanes: Ints
+
     def __init__(self, site: Site) -> None:
-        self.faults: Counter[str] = Counter()
+        self.faults = Counter()
         self.site = site
         self._corridor = site.corridor
         self._lanes = site.corridor.lanes

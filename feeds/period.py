@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from feeds.arrays import MINUTE, Bools, Ints
+from feeds.durable import Durable
 from feeds.errors import BadInput
 from feeds.records import SLOTS, Records
 from feeds.settings import PERIODS, FeedSettings
@@ -66,15 +67,19 @@ def check_periods(records: Records, network: Network, periods: Ints, declared: I
             )
 
 
-class PeriodWatch:
+class PeriodWatch(Durable):
     """Finds the stations of a live feed whose stamps belie the period inferred from the others."""
+
+    _proven: Bools
+    _belied: Bools
+    _unproven: list[Records]
 
     def __init__(self, network: Network, period: int) -> None:
         self._network = network
         self._period = period
         self._proven = np.zeros(len(network.stations), bool)
         self._belied = np.zeros(len(network.stations), bool)
-        self._unproven: list[Records] = []
+        self._unproven = []
 
     def sift(self, records: Records) -> tuple[Records, list[str]]:
         """The rows that can be read at the period, and a complaint for each other station."""

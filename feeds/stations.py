@@ -5,11 +5,12 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from feeds.arrays import Floats, Ints, ranges
 from feeds.errors import BadInput
 from feeds.settings import PERIODS
-from feeds.table import Table
+from feeds.table import Table, quoted
 from feeds.table_files import read_table
 
 MAX_LANES = 15
@@ -70,10 +71,13 @@ class Corridor:
 class Network:
     """Every station, numbered corridor by corridor."""
 
-    def __init__(self, corridors: list[Corridor], periods: Ints, segments: list[str]) -> None:
+    def __init__(
+        self, corridors: list[Corridor], periods: Ints, segments: list[str], coordinates: Floats
+    ) -> None:
         self.corridors = corridors
         self.periods = periods  # seconds; 0 where not declared
         self.segments = segments  # as written, in lower case; empty where not declared
+        self.coordinates = coordinates  # [station, latitude and longitude]; NaN where unknown
         self.stations = [*corridor.stations for corridor in corridors]
         self.lanes = np.concatenate([corridor.lanes for corridor in corridors])
         self.corridor_of = np.repeat(np.arange(len(corridors)), list(map(len, corridors)))
@@ -82,6 +86,33 @@ class Network:
 
     def corridor(self, road: str, direction: str) -> int | None:
         return self._roads.get((road.casefold(), direction))
+
+    def named(self, name: str) -> int:
+        """The corridor with a name such as I-24 W."""
+        road, _, direction = name.rpartition(" ")
+        if (number := self.corridor(road, _DIRECTIONS.get(direction.lower(), ""))) is None:
+            example = quoted(self.corridors[0].name)
+            raise BadInput(f"no corridor is named {quoted(name)}; one is {example}")
+        return number
+
+    def number(self, station: str) -> int | None:
+        return self._numbers.get(station)
+
+    def to_arrow(self) -> pa.Table:
+        own = [self.corridors[number] for number in self.corridor_of.tolist()]
+        return pa.table(
+            {
+                "station": self.stations,
+                "road": [corridor.road for corridor in own],
+                "direction": [corridor.direction for corridor in own],
+                "milepost": np.concatenate([corridor.mileposts for corridor in self.corridors]),
+                "lanes": self.lanes,
+                "period": self.periods,
+                "segment": self.segments,
+                "latitude": pa.array(self.coordinates[:, 0], from_pandas=True),
+                "longitude": pa.array(self.coordinates[:, 1], from_pandas=True),
+            }
+        )
 
     def numbers(self, table: Table) -> Ints:
         """Each row's station number. A row at an unknown station is rejected."""
@@ -134,7 +165,11 @@ def read_stations(path: Path) -> Network:
         )
         first += len(rows)
     segments = table.texts("segment")
-    return Network(corridors, periods[order], [segments[row].lower() for row in order])
+    # Past the check, as only an output that needs coordinates has cause to refuse bad ones.
+    coordinates = np.stack([table.numbers("latitude"), table.numbers("longitude")], 1, dtype=float)
+    coordinates[~(np.abs(coordinates) <= (90, 180)).all(axis=1)] = np.nan
+    segments = [segments[row].lower() for row in order]
+    return Network(corridors, periods[order], segments, coordinates[order])
 
 
 def _sign(direction: str) -> int:

@@ -1,8 +1,11 @@
 """When a corridor's steps close, judged by the data's own time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from feeds.arrays import NEVER, Ints
+from feeds.durable import Durable, Saved
 from feeds.grid import Site
 from feeds.period import JITTER
 from feeds.records import SLOTS, Records
@@ -11,22 +14,43 @@ PATIENCE = 10  # steps, or rounds of reports, for which a silent detector is sti
 LONE_PATIENCE = 60  # rounds before one station alone is believed over all the others
 
 
-class Gate:
+class Gate(Durable):
     """Holds a corridor's records until their step closes, and lets whole steps through."""
+
+    closed: int  # the end of the newest closed step
+    _first: int
+    _held: list[Records]
+    _newest: Ints
+    _rounds: Ints
+    _last_step: Ints
 
     def __init__(self, site: Site) -> None:
         corridor = site.corridor
-        self.closed = NEVER  # the end of the newest closed step
+        self.closed = NEVER
         self._first = corridor.first
         self._ends = site.ends
         self._own_periods = site.periods[corridor.span]
         self._step = site.step
         self._grace = site.feed.grace
-        self._held: list[Records] = []
+        self._held = []
         self._newest = np.full(len(corridor), NEVER)
         # Silence is counted in rounds of reports, which a wrong clock cannot hurry.
         self._rounds = np.zeros(len(corridor), int)
         self._last_step = np.full(len(corridor) * SLOTS, NEVER)
+
+    def load(self, saved: Saved) -> None:
+        """Stations added to other corridors since may have renumbered these."""
+        first = self._first
+        super().load(saved)
+        shift, self._first = first - self._first, first
+        self._held = [replace(held, station=held.station + shift) for held in self._held]
+
+    def close_until(self, time: int) -> Records | None:
+        """Go on from where another gate had reached."""
+        time = time // self._step * self._step
+        parts = self._release(time)
+        self.closed = max(self.closed, time)
+        return parts[0] if parts else None
 
     def admit(self, records: Records) -> tuple[Records | None, int]:
         """Take new rows. Gives the rows of the steps that they close, and how many came late."""

@@ -15,7 +15,7 @@ MAX_ROWS = 1_000_000
 MAX_COLUMNS = 64
 
 TABLES = ("records", "crashes")
-END = "end"
+REPLAY, END = "replay", "end"  # what a replay sends first and last
 
 
 @dataclass
@@ -38,10 +38,8 @@ def decode(frames: list[bytes]) -> Table:
         raise BadInput(f"a request is two frames, a kind and its rows, not {len(frames)}")
     kind, payload = frames[0][:100].decode(errors="replace"), frames[1]
     name = kind.removesuffix(".arrow")
-    if name not in TABLES and kind != END:
-        raise BadInput(
-            f"unknown kind {quoted(kind)}; send records, crashes, either with .arrow, or end"
-        )
+    if name not in TABLES and kind not in (REPLAY, END):
+        raise BadInput(f"unknown kind {quoted(kind)}; send records or crashes, or with .arrow")
     if len(payload) > MAX_BYTES:
         raise BadInput(f"{kind}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
     try:

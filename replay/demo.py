@@ -1,11 +1,12 @@
 """`demo`: simulate, train, start the real daemon, and replay unseen days into it."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -14,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from detector.counts import THRESHOLDS
 from detector.daemon.publisher import describe
 from detector.settings import Settings
-from feeds.arrays import DAY, FOREVER, NEVER
-from feeds.dataset import read_dataset
+from feeds.arrays import DAY, FOREVER, HOUR, NEVER
+from feeds.dataset import Dataset, read_dataset
 from feeds.errors import BadInput
 from replay.display import SIMULATED, percent, say, show_replay, show_training, table
 from replay.send import replay
@@ -23,25 +24,27 @@ from replay.simulate import START, simulate
 from replay.training.train import train
 
 STATIONS, TRAINING_DAYS, UNSEEN_DAYS = 16, 21, 7
+LIVE_DAYS, LIVE_FROM, LIVE_SPEED = 1, 7 * HOUR, 12
 ALARMS_SHOWN = 8
 
 
-def demo() -> None:
+def demo(*, stay: bool) -> None:
     settings = Settings()
     with tempfile.TemporaryDirectory(prefix="crashcast-demo-") as scratch:
         folder = Path(scratch)
-        days = TRAINING_DAYS + UNSEEN_DAYS
+        days = TRAINING_DAYS + UNSEEN_DAYS + LIVE_DAYS
         say(f"1. Simulating {days} days of a freeway with {STATIONS} stations.")
         simulate(folder / "road", stations=STATIONS, days=days, seed=0)
         dataset = read_dataset(folder / "road", settings.feed)
         split = START + TRAINING_DAYS * DAY
+        live = split + UNSEEN_DAYS * DAY + LIVE_FROM
         say(f"2. Training on the first {TRAINING_DAYS} days.")
         model = train(dataset.between(NEVER, split), settings)
         model.save(folder / "model.json")
         show_training(model)
         with _daemon(folder) as endpoints:
             say(f"3. Replaying {UNSEEN_DAYS} unseen days into a daemon at {endpoints['ingest']}.")
-            show_replay(replay(dataset.between(split, FOREVER), endpoints["ingest"]))
+            show_replay(replay(dataset.between(split, live), endpoints["ingest"]))
             events = json.loads(_get(f"{endpoints['http']}/api/events"))
             say("4. The first of the operators' alarms:")
             shown = [e for e in events if not e["shadow"] and e["kind"] != "updated"]
@@ -49,7 +52,19 @@ def demo() -> None:
                 say(f"   {describe(event)}")
             say("5. Error rates, from the daemon's /metrics:")
             _show_metrics(_get(f"{endpoints['http']}/metrics"), model.names)
-    say(SIMULATED)
+            say(SIMULATED)
+            if stay:
+                _stay(dataset.between(live, FOREVER), endpoints)
+
+
+def _stay(rest: Dataset, endpoints: dict[str, str]) -> None:
+    # So that being terminated, like Ctrl-C, also stops the daemon and removes the folder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        say(f"6. A morning peak is live, {LIVE_SPEED} times as fast as life. Ctrl-C ends it.")
+        say(f"   The console: {endpoints['http']}/")
+        replay(rest, endpoints["ingest"], speed=LIVE_SPEED)
+        signal.pause()
 
 
 @contextmanager

@@ -6,15 +6,18 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import zmq
 
+from detector.daemon.keys import public_key, secret_key
 from feeds import wire
 from feeds.arrays import FOREVER
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.records import Records
+from feeds.stamps import iso
 from replay.history import progress
 
 BATCH_ROWS = 100_000
@@ -37,7 +40,9 @@ class Outcome:
 class Client:
     """Waits for each reply, which is the back-pressure. Sending again is harmless."""
 
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, key: Path | None, server_key: Path | None) -> None:
+        if bool(key) != bool(server_key):
+            raise BadInput("give both --key and --server-key, or neither")
         self.outcome = Outcome()
         self._endpoint = endpoint
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
@@ -45,6 +50,9 @@ class Client:
         socket.linger, socket.sndtimeo = 0, CONNECT_WAIT * 1000
         socket.immediate = socket.req_relaxed = socket.req_correlate = True
         socket.ipv6 = "[" in endpoint
+        if key and server_key:
+            socket.curve_secretkey, socket.curve_publickey = secret_key(key), public_key(key)
+            socket.curve_serverkey = public_key(server_key)
         try:
             socket.connect(endpoint)
         except zmq.ZMQError:
@@ -60,7 +68,9 @@ class Client:
             try:
                 self._socket.send_multipart([kind.encode(), payload])
             except zmq.Again:
-                raise BadInput(f"{self._endpoint}: no daemon is listening there") from None
+                raise BadInput(
+                    f"{self._endpoint}: no daemon is listening there, or it wants other keys"
+                ) from None
             if not self._socket.poll(REPLY_WAIT * 1000):
                 continue
             reply = json.loads(self._socket.recv())
@@ -68,6 +78,8 @@ class Client:
                 trouble = reply["errors"][0]
                 time.sleep(1)
                 continue
+            if kind == wire.REPLAY and reply["errors"]:
+                raise BadInput(f"{self._endpoint}: {reply['errors'][0]}")
             table = "crashes" if kind == "crashes" else "records"
             for error in reply.pop("errors"):
                 self.outcome.errors.setdefault(table, error)
@@ -76,11 +88,18 @@ class Client:
         raise BadInput(f"{self._endpoint}: gave up after {TRIES} tries: {trouble}")
 
 
-def replay(dataset: Dataset, endpoint: str, *, speed: float = math.inf) -> Outcome:
+def replay(
+    dataset: Dataset,
+    endpoint: str,
+    *,
+    speed: float = math.inf,
+    key: Path | None = None,
+    server_key: Path | None = None,
+) -> Outcome:
     """Send records in order of time, and each report when it was logged. Returns once scored."""
     reports = dataset.reports()
     unsent = deque(reports or ())
-    client = Client(endpoint)
+    client = Client(endpoint, key, server_key)
     last_beat = -math.inf
 
     def send_reports(until: int) -> None:
@@ -96,11 +115,14 @@ def replay(dataset: Dataset, endpoint: str, *, speed: float = math.inf) -> Outco
             client.send("crashes", json.dumps(rows).encode())
 
     try:
+        start, end = map(iso, dataset.extent)
+        span = {"id": dataset.identity, "from": start, "until": end}
+        client.send(wire.REPLAY, json.dumps([span]).encode())
         with progress("Replaying", dataset.size) as advance:
             for batch in _batches(dataset, speed):
                 send_reports(int(batch.time.max()) + int(dataset.periods.max()))
-                for start in range(0, len(batch), wire.MAX_ROWS):
-                    part = batch[start : start + wire.MAX_ROWS]
+                for at in range(0, len(batch), wire.MAX_ROWS):
+                    part = batch[at : at + wire.MAX_ROWS]
                     client.send("records.arrow", wire.to_arrow(part.to_arrow(dataset.network)))
                 advance(len(batch))
             send_reports(FOREVER)

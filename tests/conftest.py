@@ -3,6 +3,7 @@ import pytest
 from detector.settings import Settings
 from feeds.arrays import DAY, NEVER
 from feeds.dataset import read_dataset
+from replay.evaluation.evaluate import evaluate
 from replay.simulate import START, simulate
 from replay.training.train import train
 from tests.daemon import Daemon
@@ -34,6 +35,15 @@ def model_file(model, tmp_path_factory):
 def day(road):
     """An unseen weekday."""
     return road.between(START + 15 * DAY, START + 16 * DAY)
+
+
+@pytest.fixture(scope="session")
+def offline(day, model):
+    """What an undisturbed run makes of that day."""
+    result = evaluate(day, model, Settings())
+    assert len(result.changes) > 50
+    assert result.crashes_learned > 1
+    return result
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[1]
 SPLIT = START + 14 * DAY
 T0 = START
 NAN = float("nan")
+SOAK = bool(os.environ.get("SOAK"))  # the long form of the tests of endurance
 
 
 def real_data(name):

@@ -1,85 +1,164 @@
-"""What goes out over ZeroMQ: numbered alarm events and, if asked for, scores."""
+"""Alarm events: marked for the control room, numbered and stored, and then sent over ZeroMQ."""
 
 import logging
+import time
+from collections.abc import Mapping
+from datetime import datetime
 
 import numpy as np
 import zmq
 from pydantic_core import to_json
 
 from detector.alarms import Change
-from detector.daemon.journal import Journal
-from detector.daemon.status import Status
+from detector.daemon.setup import Setup
+from detector.daemon.state.actions import Action
+from detector.daemon.state.events import key
+from detector.daemon.state.folder import State
+from detector.daemon.worker import Standing
 from detector.desk import Desk, Event
 from detector.scorer import Scores
+from feeds.arrays import FOREVER, MINUTE
 from feeds.stamps import iso
 from feeds.stations import Corridor
+
+MARKS = ("historical", "silenced", "acknowledged", "firing", "announced")
+
+_ENDINGS = frozendict(
+    no_data=": its data stopped, so the road is not known to be safe",
+    reconfigured=": scoring began anew, so the road is not known to be safe",
+    merged=": it is now part of another alarm",
+)
 
 log = logging.getLogger(__name__)
 
 
 class Publisher:
-    """An event is stored before it is sent, so its number survives a restart."""
+    """An event is stored before it is sent, so its number survives a restart.
+
+    `earlier` are the first events of recent alarms, so that the cap decides each as it did.
+    """
 
     def __init__(
-        self, socket: zmq.Socket[bytes], journal: Journal, status: Status, cap: int
+        self, socket: zmq.Socket[bytes], setup: Setup, state: State, earlier: list[Event]
     ) -> None:
-        self._cap = cap
+        # Replaced whole and never changed, as other threads read it.
+        self.open: Mapping[str, Event] = {event["alarm"]: event for event in state.events.open()}
         self._socket = socket
-        self._journal = journal
-        self._status = status
-        self._unsent: list[Event] = []
-        status.open_alarms = {event["alarm"]: event for event in journal.open_alarms()}
-
-    def rewind(self) -> None:
-        """Before the journal is replayed, so that the cap decides each alarm as it did."""
-        status = self._status
+        self._setup = setup
+        self._state = state
         self._early: list[Change] = []
+        self._unsent: list[Event] = []
+        still_open = (event | {"time": event["raised_at"]} for event in self.open.values())
         self._desk = Desk(
-            status.operator_model,
-            self._cap,
-            simulated=status.simulated,
-            earlier=self._journal.raised(),
+            setup.model.operator_model,
+            setup.settings.hourly_cap,
+            simulated=setup.simulated,
+            earlier={event["alarm"]: event for event in (*still_open, *earlier)}.values(),
         )
+
+    def stored(self, until: int = FOREVER) -> bool:
+        """Whether every change up to this time has become a stored event."""
+        return not self._unsent and all(change.time > until for change in self._early)
 
     def add(self, changes: list[Change], *, until: int) -> None:
         """Later changes wait, so that the cap does not favour the fastest worker's corridors."""
         changes = self._early + changes
         self._early = [change for change in changes if change.time > until]
-        self._unsent += self._desk.events(change for change in changes if change.time <= until)
-
-    def clear_all(self, reason: str) -> None:
-        for event in self._status.open_alarms.values():
-            cleared = event | {"kind": "cleared", "reason": reason, "score": None}
-            del cleared["number"]
-            self._unsent.append(cleared)
+        if due := [change for change in changes if change.time <= until]:
+            silences = self._state.actions.silences()
+            self._unsent += self._desk.events(due, lambda event: _silenced(event, silences))
 
     def flush(self) -> None:
         """Store and send what is waiting. If storing fails, it goes on waiting."""
-        if not self._unsent:
+        if self._unsent:
+            known = self._state.events.known(map(key, self._unsent))
+            new = {key(event): event for event in self._unsent if key(event) not in known}
+            self._send(list(zip(new, self._marked(list(new.values())), strict=True)))
+            self._unsent = []
+
+    def review(self, standings: Mapping[int, Standing]) -> None:
+        """Tell of open alarms whose marks have changed, and clear those that no engine holds."""
+        if not self.stored():
             return
-        events, self._unsent = self._journal.number(self._unsent), []
+        drafts = []
+        for event in self.open.values():
+            number = self._setup.network.corridor(event["road"], event["direction"])
+            standing = None if number is None else standings.get(number)
+            if not standing or event["alarm"] not in standing.open_alarms:
+                drafts.append(event | {"kind": "cleared", "reason": "reconfigured", "score": None})
+            elif not event["shadow"]:
+                drafts.append(event | {"kind": "updated", "time": iso(standing.now)})
+        self._send(
+            [
+                (None, event)
+                for event in self._marked(drafts)
+                if event["kind"] == "cleared"
+                or any(event[mark] != self.open[event["alarm"]][mark] for mark in MARKS)
+            ]
+        )
+
+    def _marked(self, events: list[Event]) -> list[Event]:
+        if not events:
+            return []
+        outputs, actions = self._setup.settings.outputs, self._state.actions
+        recently = time.time() - outputs.historical_after * MINUTE
+        silences = actions.silences()
+        acknowledged = actions.latest("acknowledge", {event["alarm"] for event in events})
+        newest, marked = dict(self.open), []
+        for event in events:
+            alarm, cleared = event["alarm"], event["kind"] == "cleared"
+            before = newest.get(alarm, {})
+            # A new operator_model must not hide the end of an alarm from those who saw it begin.
+            event = event | {"shadow": before.get("shadow", event["shadow"])}
+            # Once live, always live: whoever was told of an alarm must hear how it ended.
+            behind = datetime.fromisoformat(event["time"]).timestamp() < recently
+            historical = before.get("historical", True) and (behind or cleared)
+            silenced = _silenced(event, silences)
+            hidden = event["shadow"] or silenced or (historical and not outputs.send_historical)
+            newest[alarm] = event | {
+                "historical": historical,
+                "silenced": silenced,
+                "acknowledged": acknowledged.get(alarm, {}).get("operator"),
+                "firing": not (hidden or cleared),
+                "announced": not (hidden or cleared) or before.get("announced", False),
+            }
+            marked.append(newest[alarm])
+        return marked
+
+    def _send(self, keyed: list[tuple[str | None, Event]]) -> None:
+        if not keyed:
+            return
+        events = self._state.events.add(keyed)
+        newest = {**self.open, **{event["alarm"]: event for event in events}}
+        self.open = {alarm: event for alarm, event in newest.items() if event["kind"] != "cleared"}
         for event in events:
             self._socket.send(to_json(event))
-            if event["kind"] == "raised":
-                self._status.alarms_raised[event["model"]] += 1
-                self._status.alarms_capped += event["capped"]
-            if event["kind"] == "cleared":
-                self._status.open_alarms.pop(event["alarm"], None)
-            else:
-                self._status.open_alarms[event["alarm"]] = event
             if not event["shadow"] and event["kind"] != "updated":
-                log.info(describe(event))
+                fields = ("number", "kind", "alarm", "reason", "historical")
+                log.info("%s", describe(event), extra={name: event[name] for name in fields})
+
+
+def _silenced(event: Event, silences: list[Action]) -> bool:
+    """A queue that has grown out of its work zone is news again."""
+    return any(
+        silence["corridor"].casefold() == f"{event['road']} {event['direction']}".casefold()
+        and silence["mileposts"][0] <= min(event["mileposts"])
+        and max(event["mileposts"]) <= silence["mileposts"][1]
+        for silence in silences
+    )
+
+
+def place(event: Event) -> str:
+    mileposts = " to ".join(f"{milepost:g}" for milepost in dict.fromkeys(event["mileposts"]))
+    simulated = " (simulated)" * bool(event["simulated"])
+    return f"{event['road']} {event['direction']}, milepost {mileposts}{simulated}"
 
 
 def describe(event: Event) -> str:
     """An event on one line, for people."""
-    place = " to ".join(f"{milepost:g}" for milepost in dict.fromkeys(event["mileposts"]))
-    text = (
-        f"{event['time']} {event['model']} alarm {event['kind']}: "
-        f"{event['road']} {event['direction']}, milepost {place}"
-    ) + " (simulated)" * bool(event["simulated"])
+    text = f"{event['time']} {event['model']} alarm {event['kind']}: {place(event)}"
     if event["kind"] != "raised":
-        return text
+        return text + _ENDINGS.get(event["reason"], "")
     notes = [f"{event['multiple']:g} times normal"] if event["multiple"] else []
     notes += ["uncalibrated"] * (not event["calibrated"]) + [event["track_record"]]
     return f"{text}: {event['why']} ({'; '.join(notes)})"

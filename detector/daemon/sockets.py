@@ -1,28 +1,84 @@
-"""Binding sockets. Nothing here authenticates a peer, so nothing binds beyond this machine."""
+"""Binding sockets. Without keys to authenticate peers, nothing binds beyond this machine."""
 
 import ipaddress
+import logging
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 
 import zmq
+from zmq.auth.thread import ThreadAuthenticator
 
+from detector.daemon.keys import Keys
+from detector.settings import DaemonSettings
 from feeds.errors import BadInput
 from feeds.wire import MAX_BYTES
 
-
-def bind_ingest(endpoint: str) -> zmq.Socket[bytes]:
-    # A short queue in is the back-pressure. A long one out lets a DEALER read its replies late.
-    # Well past the size limit, a sender is cut off rather than read and answered.
-    options = {zmq.RCVHWM: 16, zmq.SNDHWM: 100_000, zmq.MAXMSGSIZE: 4 * MAX_BYTES}
-    return _bind(zmq.ROUTER, endpoint, options)
-
-
-def bind_publisher(endpoint: str) -> zmq.Socket[bytes]:
-    return _bind(zmq.PUB, endpoint, {zmq.SNDHWM: 100_000})
+# A short queue in is the back-pressure. A long one out lets a DEALER read its replies late.
+# Well past the size limit, a sender is cut off rather than read and answered.
+_INGEST = frozendict({zmq.RCVHWM: 16, zmq.SNDHWM: 100_000, zmq.MAXMSGSIZE: 4 * MAX_BYTES})
+# A subscriber that falls this far behind loses messages, and holds up nobody.
+_EVENTS = frozendict({zmq.SNDHWM: 100_000, zmq.MAXMSGSIZE: 1024})
+_SCORES = _EVENTS | {zmq.SNDHWM: 10_000}
 
 
-def bind_http(address: str) -> socket.socket:
-    host, port = _loopback(address, example="127.0.0.1:9555")
+class Sockets:
+    """The ZeroMQ sockets. With keys, each speaks only CURVE, and only to listed clients."""
+
+    def __init__(self, settings: DaemonSettings, keys: Keys | None) -> None:
+        self.keys = keys  # replaced at a reload
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._doorman = ThreadAuthenticator(self._context, log=logging.getLogger(__name__))
+        if keys:
+            self._doorman.start()
+            self._doorman.configure_curve_callback(credentials_provider=self)
+        try:
+            self.ingest = self._bind(zmq.ROUTER, settings.ingest, _INGEST)
+            self.alarms = self._bind(zmq.PUB, settings.alarm_endpoint, _EVENTS)
+            self.scores = self._bind(zmq.PUB, settings.scores, _SCORES) if settings.scores else None
+        except BadInput:
+            self.close()
+            raise
+
+    @property
+    def endpoints(self) -> dict[str, str]:
+        bound = {"ingest": self.ingest, "alarms": self.alarms, "scores": self.scores}
+        return {name: s.getsockopt_string(zmq.LAST_ENDPOINT) for name, s in bound.items() if s}
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        """Asked by the authenticator, of each client that connects."""
+        return self.keys is not None and key in self.keys.clients
+
+    def close(self) -> None:
+        if self._doorman.is_alive():
+            self._doorman.stop()
+        self._context.destroy()
+
+    def _bind(
+        self, kind: int, endpoint: str, options: Mapping[zmq.SocketOption, int]
+    ) -> zmq.Socket[bytes]:
+        bound = self._context.socket(kind)
+        for option, value in {zmq.LINGER: 1000, zmq.TCP_KEEPALIVE: 1, **options}.items():
+            bound.setsockopt(option, value)
+        if self.keys:
+            bound.curve_secretkey, bound.curve_server = self.keys.secret, True
+        try:
+            if endpoint.startswith("ipc://"):
+                if Path(endpoint.removeprefix("ipc://")).is_file():
+                    raise BadInput(f"{endpoint}: a file is there, which listening would delete")
+                bound.bind(endpoint)
+            else:
+                address = endpoint.removeprefix("tcp://")
+                host, port = allowed(address, self.keys, example="tcp://127.0.0.1:5555")
+                bound.ipv6 = ":" in host
+                bound.bind(f"tcp://{host}:{port or '*'}")
+        except zmq.ZMQError as error:
+            raise BadInput(f"{endpoint}: cannot listen there: {error.strerror}") from error
+        return bound
+
+
+def bind_http(address: str, keys: Keys | None) -> socket.socket:
+    host, port = allowed(address, keys, example="127.0.0.1:9555")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)
@@ -40,36 +96,19 @@ def split_envelope(frames: list[bytes]) -> tuple[list[bytes], list[bytes]]:
     return frames[:cut], frames[cut:]
 
 
-def _bind(kind: int, endpoint: str, options: dict[zmq.SocketOption, int]) -> zmq.Socket[bytes]:
-    bound: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-    for option, value in ({zmq.LINGER: 1000, zmq.TCP_KEEPALIVE: 1} | options).items():
-        bound.setsockopt(option, value)
-    try:
-        if endpoint.startswith("ipc://"):
-            if Path(endpoint.removeprefix("ipc://")).is_file():
-                raise BadInput(f"{endpoint}: a file is there, which listening would delete")
-            bound.bind(endpoint)
-        else:
-            host, port = _loopback(endpoint.removeprefix("tcp://"), example="tcp://127.0.0.1:5555")
-            bound.ipv6 = ":" in host
-            bound.bind(f"tcp://{host}:{port or '*'}")
-    except zmq.ZMQError as error:
-        raise BadInput(f"{endpoint}: cannot listen there: {error.strerror}") from error
-    return bound
-
-
-def _loopback(address: str, *, example: str) -> tuple[str, int]:
+def allowed(address: str, keys: Keys | None, *, example: str) -> tuple[str, int]:
+    """The host and port of an address that may be bound."""
     host, _, port = address.rpartition(":")
-    host = "127.0.0.1" if host == "localhost" else host.strip("[]")
-    port = "0" if port == "*" else port
-    if not port.isdecimal() or int(port) > 65535:
-        raise BadInput(f"{address}: not an address such as {example}")
+    host = {"localhost": "127.0.0.1", "*": "0.0.0.0"}.get(host, host.strip("[]"))
     try:
-        if ipaddress.ip_address(host).is_loopback:
-            return host, int(port)
+        local, number = ipaddress.ip_address(host).is_loopback, 0 if port == "*" else int(port)
     except ValueError:
-        pass
-    raise BadInput(
-        f"{address}: the daemon has no authentication, so it listens only on loopback, such as "
-        f"{example}; reach it from elsewhere through a tunnel"
-    )
+        number = -1
+    if not 0 <= number <= 65535:
+        raise BadInput(f"{address}: not an address such as {example}")
+    if not local and not keys:
+        raise BadInput(
+            f"{address}: without keys the daemon listens only on loopback, such as {example}; "
+            "make some with `crashcast keys`, and set daemon.keys"
+        )
+    return host, number

@@ -1,29 +1,40 @@
 """What the daemon shows of itself. Its main loop writes here, and the web server reads."""
 
-from collections import Counter
+import time
 from dataclasses import dataclass, field
 
-from detector.daemon.workers import Standing
-from detector.desk import Event
+from detector.daemon.keys import Keys
+from detector.daemon.outputs.courier import Courier
+from detector.daemon.pipeline import Pipeline
+from detector.daemon.state.folder import State
+
+
+class NotReady(Exception):
+    """The daemon cannot answer that now."""
 
 
 @dataclass
 class Status:
-    models: list[str]
-    operator_model: str
-    simulated: bool
-    calibrated: bool
+    state: State
+    keys: Keys | None
     endpoints: dict[str, str] = field(default_factory=dict)
-    trouble: str = "starting"  # why it is not ready, if it is not
-    rows: Counter[tuple[str, str]] = field(default_factory=Counter)  # by table and outcome
-    late_records: int = 0
-    bad_requests: int = 0
-    alarms_raised: Counter[str] = field(default_factory=Counter)
-    alarms_capped: int = 0
-    open_alarms: dict[str, Event] = field(default_factory=dict)
-    standings: dict[int, Standing] = field(default_factory=dict)
-    backlog: int = 0
-    stale_corridors: int = 0
-    crash_feed_live: bool = False
-    workers: list[int | None] = field(default_factory=list)
-    worker_restarts: int = 0
+    phase: str = "recovering"  # empty while it serves
+    running: Pipeline | None = None  # the newest to have recovered
+    couriers: list[Courier] = field(default_factory=list)
+    reload_error: str = ""
+    turned: float = field(default_factory=time.monotonic)  # when the main loop last came round
+
+    @property
+    def pipeline(self) -> Pipeline:
+        if not self.running:
+            raise NotReady(self.phase)
+        return self.running
+
+    @property
+    def trouble(self) -> str:
+        """Why it cannot take data, if it cannot."""
+        if self.phase:
+            return self.phase
+        for cause in self.pipeline.unstored.values():
+            return f"cannot write its state: {cause}"
+        return self.pipeline.dispatcher.refusal

@@ -9,6 +9,7 @@ from detector.risk.hazard import Weights, multiplier
 from detector.risk.normals import FREE_SPEED, Experience, Normals, slots
 from detector.windows import Frame
 from feeds.arrays import DAY, NEVER, Bools, Floats, Ints, split_by
+from feeds.durable import Durable, Saved
 from feeds.stations import Corridor
 
 # Standard deviations above normal, within which a condition is usual for its place and hour.
@@ -42,8 +43,12 @@ class Assessment:
         return np.asarray(multiplier(weights, self.conditions - self.high) > 1)
 
 
-class Assessor:
+class Assessor(Durable):
     """Stations that are new to the model learn their normals, at each UTC midnight."""
+
+    _experience: Experience
+    _learned: tuple[Floats, Floats]  # the new stations' free speeds and profiles
+    _day: int
 
     def __init__(self, corridor: Corridor, normals: Normals, step: int, zone: str) -> None:
         self._neighbours = Neighbours(corridor)
@@ -56,9 +61,13 @@ class Assessor:
         self._profiles = np.repeat(normals.overall[..., None], len(corridor), -1)
         if normals.profiles is not None:
             self._profiles[..., ~self._new] = normals.profiles[..., known]
-        self._summarise()
+        self._adopt(self._free_speeds[self._new], self._profiles[..., self._new])
         self._experience = Experience(int(self._new.sum()), step)
         self._day = NEVER
+
+    def load(self, saved: Saved) -> None:
+        super().load(saved)
+        self._adopt(*self._learned)
 
     def assess(self, frame: Frame) -> Assessment:
         readings, slot = Readings.of(frame), slots(frame.times, self._zone)
@@ -77,9 +86,7 @@ class Assessor:
         new, experience = self._new, self._experience
         if day > self._day:
             self._day = day
-            self._free_speeds[new] = experience.free_speeds()
-            self._profiles[..., new] = experience.profiles(self._overall)
-            self._summarise()
+            self._adopt(experience.free_speeds(), experience.profiles(self._overall))
         conditions = self._neighbours.conditions(readings, self._free_speeds)
         if new.any():
             experience.add_speeds(readings.speed[:, new])
@@ -87,7 +94,9 @@ class Assessor:
         free_speed = np.tile(self._free_speeds, (len(slot), 1))
         return free_speed, conditions, self._normal[:, slot], self._high[:, slot]
 
-    def _summarise(self) -> None:
+    def _adopt(self, free_speeds: Floats, profiles: Floats) -> None:
+        self._learned = free_speeds, profiles
+        self._free_speeds[self._new], self._profiles[..., self._new] = self._learned
         mean, square = self._profiles
         self._normal = mean.astype(np.float32)
         self._high = (mean + USUAL * np.sqrt(np.maximum(square - mean**2, 0))).astype(np.float32)

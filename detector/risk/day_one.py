@@ -6,6 +6,7 @@ from detector.labels import Labels
 from detector.risk.base_rate import BaseRate, along_road
 from detector.risk.hazard import HORIZON, PRIORS, Hazard
 from feeds.arrays import DAY, FOREVER, NEVER, Bools, Floats, Ints, split_by
+from feeds.durable import Durable
 from feeds.stations import Corridor
 
 FLOWING, QUEUED = 45, 30  # mph, at least and at most
@@ -30,16 +31,22 @@ def queue_tails(corridor: Corridor, speed: Floats) -> Bools:
     return queue_ahead & (speed >= FLOWING)
 
 
-class LocalHistory:
+class LocalHistory(Durable):
     """Corrects one corridor's risk by its own reports, at each UTC midnight."""
+
+    crashes_learned: int
+    _expected: Floats
+    _factors: Floats
+    _since: int
+    _day: int
 
     def __init__(self, labels: Labels, step: int) -> None:
         self.crashes_learned = 0
         self._corridor = corridor = labels.corridor
         self._labels = labels
         self._step = step
-        self._expected: Floats = np.zeros(len(corridor))
-        self._factors: Floats = np.ones(len(corridor))
+        self._expected = np.zeros(len(corridor))
+        self._factors = np.ones(len(corridor))
         self._since, self._day = FOREVER, NEVER
 
     def correct(self, times: Ints, chances: Floats, *, paused: bool) -> Floats:

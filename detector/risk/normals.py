@@ -10,6 +10,7 @@ from pydantic import model_validator
 from detector.classifiers.base import Array
 from detector.risk.conditions import CONDITIONS
 from feeds.arrays import DAY, HOUR, Floats, Ints
+from feeds.durable import Durable
 from feeds.settings import Section
 from feeds.stamps import wall_clock
 
@@ -62,8 +63,12 @@ class Normals(Section):
         return self
 
 
-class Experience:
+class Experience(Durable):
     """All the traffic seen at some stations, from which their normals follow."""
+
+    _speeds: Ints
+    sums: Floats
+    counts: Floats
 
     def __init__(self, stations: int, step: int) -> None:
         self._per_hour = HOUR / step

@@ -1,12 +1,11 @@
 """An evaluation, written out: report.html, summary.json, and the alarms as JSON lines and CSV."""
 
-import csv
-import io
 import json
 from pathlib import Path
 from typing import Any
 
 from detector.alarm_log import AlarmLog
+from detector.export import spreadsheet
 from replay.evaluation.evaluate import Evaluation
 from replay.evaluation.plots import plots
 from replay.pages import write_pages
@@ -28,19 +27,12 @@ def _table(result: Evaluation) -> str:
     """One row for each alarm, as it was when raised."""
     cleared = {e["alarm"]: e["time"] for e in result.events if e["kind"] == "cleared"}
     followed = _followed(result) if result.basis == "crashes" else {}
-    text = io.StringIO()
-    table = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
-    table.writeheader()
-    for event in (event for event in result.events if event["kind"] == "raised"):
-        row = event | {
-            "cleared_at": cleared.get(event["alarm"]),
-            "stations": " ".join(event["stations"]),
-            "first_milepost": event["mileposts"][0],
-            "last_milepost": event["mileposts"][1],
-            "met_a_crash": followed.get(event["alarm"]),
-        }
-        table.writerow({name: _inert(value) for name, value in row.items()})
-    return text.getvalue()
+    rows = (
+        event | {"cleared_at": cleared.get(alarm), "met_a_crash": followed.get(alarm)}
+        for event in result.events
+        if event["kind"] == "raised" and (alarm := event["alarm"])
+    )
+    return spreadsheet(COLUMNS, rows)
 
 
 def _followed(result: Evaluation) -> dict[str, bool]:
@@ -52,8 +44,3 @@ def _followed(result: Evaluation) -> dict[str, bool]:
             raised = (change.alarm for change in own if change.kind == "raised")
             found |= zip(raised, met.followed.tolist(), strict=True)
     return found
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

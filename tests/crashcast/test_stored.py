@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from crashcast import Model, Settings, read_dataset, write_scores
-from replay.send import replay
+from tests.daemon import in_order
 from tests.support import ROOT
 
 every_format = pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").iterdir()))
@@ -29,8 +29,11 @@ def test_stored_state_keeps_its_rows_and_events(stored, start_daemon, tmp_path):
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
         db.executescript((stored / "journal.sql").read_text())
     daemon = start_daemon(stored / "stations.csv", stored / "model.json")
-    outcome = replay(read_dataset(stored, Settings().feed), daemon.ingest)
-    assert (outcome.records["duplicate"], outcome.crashes["duplicate"]) == (12, 1)
+    dataset = read_dataset(stored, Settings().feed)
+    assert daemon.send_records(in_order(dataset), dataset.network)["duplicate"] == 12
+    assert daemon.send("crashes", [each.to_row() for each in dataset.reports()])["duplicate"] == 1
+    archive = read_dataset(tmp_path / "state" / "archive", Settings().feed)
+    assert (archive.size, archive.reports()) == (12, dataset.reports())
     events = json.loads((stored / "expected.json").read_text())["events"]
     assert daemon.events()[: len(events)] == events != []
 

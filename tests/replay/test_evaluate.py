@@ -89,7 +89,7 @@ def test_intervals_over_days_cover_the_truth_where_crashes_come_in_bunches():
 
 def test_the_csv_has_each_alarm_once_and_no_formula(day, model, tmp_path):
     corridors = [replace(each, road="=1+1") for each in day.network.corridors]
-    network = Network(corridors, day.network.periods, day.network.segments)
+    network = Network(corridors, day.network.periods, day.network.segments, day.network.coordinates)
     result = evaluate(replace(day, network=network, folder=tmp_path), model, Settings())
     write_report(result, summarise(result), tmp_path)
     alarms = pd.read_csv(tmp_path / "alarms.csv")

@@ -38,7 +38,8 @@ def test_replay_keeps_pace_waits_for_replies_and_sends_again_when_told(listener,
     send.replay(minutes, listener.last_endpoint.decode(), speed=500)
     server.join()
     assert time.monotonic() - started >= 1170 / 500
-    assert heard[0] == heard[1] == [b"crashes", b"[]"]
+    assert heard[0] == heard[1]
+    assert (heard[1][0], heard[2]) == (b"replay", [b"crashes", b"[]"])
     sent = [wire.from_arrow(body) for kind, body in heard if kind == b"records.arrow"]
     times = [*table["time"].unique().sort().to_pylist() for table in sent]
     assert times == sorted(set(times))

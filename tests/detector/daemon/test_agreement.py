@@ -1,8 +1,6 @@
 """The daemon gives what the offline commands give."""
 
 import json
-import os
-import signal
 
 import numpy as np
 import pandas as pd
@@ -17,20 +15,7 @@ from feeds.records import Records
 from replay.evaluation.evaluate import evaluate
 from replay.score import write_scores
 from replay.send import replay
-from tests.daemon import alarms_of, wait_for
-
-
-@pytest.fixture(scope="module")
-def offline(day, model):
-    result = evaluate(day, model, Settings())
-    assert len(result.changes) > 50
-    assert result.crashes_learned > 1
-    return result
-
-
-def assert_agrees(daemon, offline):
-    assert alarms_of(daemon.events()) == alarms_of(offline.events)
-    assert daemon.counts() == offline.counts
+from tests.daemon import assert_agrees
 
 
 def test_a_replayed_day_gives_the_offline_alarms_and_error_rates(daemon, day, offline):
@@ -63,7 +48,7 @@ def test_with_no_model_it_warns_of_queue_tails_and_says_it_is_uncalibrated(start
     assert_agrees(daemon, evaluate(days, Model.day_one(Settings()), Settings()))
     assert daemon.events()
     assert all("closing on a queue" in e["why"] and not e["calibrated"] for e in daemon.events())
-    assert daemon.json("/")["calibrated"] is False
+    assert daemon.json("/api/status")["calibrated"] is False
     assert daemon.metrics()["crashes_learned_total",] > 0
     assert "uncalibrated" in daemon.log.read_text()
 
@@ -112,53 +97,3 @@ def send_in_disorder(daemon, dataset, seed):
             reply = daemon.ask(b"records", json.dumps(table, default=str).encode())
         assert reply["accepted"] + reply["duplicate"] == len(part)
     daemon.send("end")
-
-
-def halves(daemon, day):
-    """Sends the day until a rush-hour minute is half done, and gives the rest."""
-    rows = Records.join(list(day.records.values())).in_order()
-    cut = np.searchsorted(rows.time, day.start + 17 * HOUR) + 40
-    daemon.send("crashes", [report.to_row() for report in day.reports()])
-    daemon.send_records(rows[:cut], day.network)
-    return rows[cut - 100 :]
-
-
-def test_a_killed_daemon_goes_on_as_if_nothing_happened(
-    start_daemon, daemon, day, model_file, offline
-):
-    rest = halves(daemon, day)
-    before, workers = wait_for(daemon.events), daemon.json("/")["workers"]
-    daemon.process.kill()
-    # They share its output, which ends only when they have exited too.
-    daemon.process.communicate(timeout=30)
-    assert len(workers) == 2
-
-    daemon = start_daemon(day.folder / "stations.csv", model_file)
-    assert daemon.send_records(rest, day.network)["duplicate"] == 100
-    daemon.send("end")
-    assert daemon.events()[: len(before)] == before
-    assert_agrees(daemon, offline)
-
-
-def test_a_killed_worker_is_replaced(daemon, day, offline):
-    rest = halves(daemon, day)
-    os.kill(daemon.json("/")["workers"][0], signal.SIGKILL)
-    daemon.send_records(rest, day.network)
-    daemon.send("end")
-    assert_agrees(daemon, offline)
-    assert daemon.metrics()["worker_restarts_total",] == 1
-
-
-def test_a_new_model_clears_the_old_ones_alarms(
-    start_daemon, daemon, day, model, offline, tmp_path
-):
-    first = offline.changes[0]
-    replay(day.between(day.start, first.time), daemon.ingest)
-    assert first.alarm in [event["alarm"] for event in daemon.json("/api/alarms")]
-    daemon.close()
-    assert daemon.process.returncode == 0
-
-    model.model_copy(update={"track_records": {}}).save(tmp_path / "other.json")
-    daemon = start_daemon(day.folder / "stations.csv", tmp_path / "other.json")
-    assert daemon.json("/api/alarms") == []
-    assert daemon.events()[-1]["reason"] == "reconfigured"

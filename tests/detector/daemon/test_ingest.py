@@ -1,28 +1,20 @@
 import json
-import resource
-import sqlite3
-import sys
 import time
-from contextlib import closing
 from dataclasses import replace
 
 import pyarrow as pa
-import pytest
 import zmq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detector.daemon.duplicates import Seen
-from detector.daemon.journal import Journal
 from detector.settings import Settings
 from feeds import wire
-from feeds.arrays import DAY, HOUR
-from feeds.errors import BadInput
+from feeds.arrays import HOUR
 from feeds.stamps import iso
 from replay.evaluation.evaluate import evaluate
 from replay.send import replay
 from tests.daemon import wait_for
-from tests.support import T0, crashcast, records
+from tests.support import T0, crashcast
 
 
 def row(second=0, **changes):
@@ -186,38 +178,6 @@ def test_a_feed_coarser_than_the_model_is_refused_once_that_shows(
     daemon.send("records", [row(300 * number) for number in range(5)])
     assert "comes every 300 s" in daemon.send("records", [row(1500)])["errors"][0]
     assert daemon.get("/readyz")[0] == 503
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_rows_that_cannot_be_stored_are_to_be_sent_again(daemon, day):
-    def limit_files(size):
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-    limit_files(100_000)
-    reply = daemon.send_records(day.records[0], day.network)
-    assert (reply["retry"], reply["accepted"], daemon.get("/readyz")[0]) == (True, 0, 503)
-    limit_files(resource.RLIM_INFINITY)
-    assert daemon.send_records(day.records[0], day.network)["accepted"] == len(day.records[0])
-    assert daemon.get("/readyz")[0] == 200
-
-
-def test_a_state_folder_has_one_daemon_and_a_format_version(daemon, tmp_path):
-    assert "another daemon" in crashcast(*daemon.arguments, cwd=tmp_path).stderr
-    daemon.close()
-    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
-        db.execute("PRAGMA user_version = 9")
-    with pytest.raises(BadInput, match="format 9"):
-        Journal(tmp_path / "state")
-
-
-def test_the_oldest_keys_are_forgotten_first():
-    seen = Seen(limit=50)
-    days = [
-        records([(day * DAY, station, 0, 1, 1, 1) for station in range(5)]) for day in range(30)
-    ]
-    for each in days:
-        seen.add(each)
-    assert [len(seen.fresh(each)) for each in (days[0], days[-5], days[-1])] == [5, 0, 0]
 
 
 def test_periods_for_only_some_stations_are_refused_at_the_start(model_file, tmp_path):

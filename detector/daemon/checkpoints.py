@@ -1,0 +1,120 @@
+"""Checkpoints: the engines' progress is saved, and the journal's records move to the archive."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from detector.daemon.dispatch import Dispatcher
+from detector.daemon.intake import Intake
+from detector.daemon.setup import Setup
+from detector.daemon.state.database import CannotStore
+from detector.daemon.state.folder import State
+from detector.daemon.worker import Result
+from feeds.arrays import DAY, MINUTE, NEVER
+from feeds.crashes import Report
+from feeds.durable import Saved
+
+
+@dataclass
+class _Draft:
+    """One position in the journal. Each engine is saved when its worker gets there."""
+
+    position: int
+    now: int
+    last_event: int
+    dispatcher: Saved
+    awaited: int
+    engines: dict[int, tuple[bytes, Counter[str]]] = field(default_factory=dict)
+
+
+class Checkpoints:
+    def __init__(self, setup: Setup, state: State, dispatcher: Dispatcher, intake: Intake) -> None:
+        self.head: Saved = state.database.noted("checkpoint") or {
+            "position": 0,
+            "now": NEVER,
+            "last_event": 0,
+            "dispatcher": None,
+            "totals": {},
+            "retired": {},
+        }
+        self.retired = Counter[str](self.head["retired"])  # the totals of engines that are gone
+        self.draft: _Draft | None = None
+        self._setup = setup
+        self._state = state
+        self._dispatcher = dispatcher
+        self._intake = intake
+        self._begun, self._rows = time.monotonic(), 0
+        self._archived_reports: list[Report] | None = None
+
+    def resume(self) -> None:
+        head, state = self.head, self._state
+        self._dispatcher.reports(state.journal.reports(until=head["position"]) or ())
+        engines = dict(state.database.rows("SELECT corridor, state FROM engines"))
+        kept = self._dispatcher.resume(head["dispatcher"], engines, self._intake.recall)
+        for name in head["totals"].keys() - kept:
+            self.retired.update(head["totals"][name])
+
+    @property
+    def behind(self) -> bool:
+        """Whether the journal holds anything newer than the checkpoint."""
+        return bool(self._state.journal.position > self.head["position"])
+
+    @property
+    def due(self) -> bool:
+        own = self._setup.settings.daemon
+        old = time.monotonic() > self._begun + own.checkpoint_minutes * MINUTE
+        return self.behind and (old or self._intake.rows >= self._rows + own.checkpoint_records)
+
+    @property
+    def complete(self) -> bool:
+        return self.draft is not None and len(self.draft.engines) == self.draft.awaited
+
+    def begin(self) -> None:
+        position, now = self._state.journal.append("checkpoint"), self._dispatcher.now
+        self.draft = _Draft(position, now, self._state.events.last, *self._dispatcher.checkpoint())
+        self._begun, self._rows = time.monotonic(), self._intake.rows
+
+    def collect(self, result: Result) -> None:
+        if self.draft:
+            self.draft.engines |= result.saved
+
+    def commit(self) -> None:
+        """The events that led up to it must have been stored."""
+        draft, state = self.draft, self._state
+        assert draft
+        days = self._setup.settings.daemon.retention
+        expired = (draft.now - days * DAY) // DAY * DAY if days else NEVER
+        self.archive(draft.position, expired)
+        names = {number: self._setup.network.corridors[number].name for number in draft.engines}
+        head = {name: getattr(draft, name) for name in ("position", "now", "last_event")} | {
+            "dispatcher": draft.dispatcher,
+            "totals": {names[number]: totals for number, (_, totals) in draft.engines.items()},
+            "retired": self.retired,
+        }
+        with state.database.writing() as db:
+            db.execute("DELETE FROM engines")
+            rows = ((names[number], saved) for number, (saved, _) in draft.engines.items())
+            db.executemany("INSERT INTO engines VALUES (?, ?)", rows)
+            state.database.note("checkpoint", head)
+            state.journal.trim(before=draft.position, reports_before=expired)
+        self.head, self.draft = head, None
+        self._intake.seen.archived(draft.position)
+
+    def archive(self, position: int, expired: int = NEVER) -> None:
+        setup, archive, journal = self._setup, self._state.archive, self._state.journal
+        stations = setup.network.to_arrow()
+        if (periods := setup.periods(inferred=self._dispatcher.inferred)) is not None:
+            stations = stations.drop_columns("period").append_column("period", pa.array(periods))
+        try:
+            archive.describe(stations, zone=setup.model.timezone, simulated=setup.simulated_road)
+            archive.add(journal.records(until=position))
+            archive.delete(before=expired)
+            if (reports := journal.reports(until=position)) is not None:
+                reports = [report for report in reports if report.time >= expired]
+                if reports != self._archived_reports:
+                    archive.set_reports(reports)
+                    self._archived_reports = reports
+        except OSError as error:
+            raise CannotStore(f"{archive.folder}: {error.strerror or error}") from error

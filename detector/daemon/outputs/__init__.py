@@ -1,0 +1,1 @@
+"""Where the operators' alarms go besides ZeroMQ, one module each."""

@@ -1,0 +1,1 @@
+"""The state folder: the database, and the archive of records."""

@@ -1,0 +1,1 @@
+"""The HTTP port: the console, its API, metrics and health."""

@@ -1,0 +1,85 @@
+"""What an operator is shown of one corridor: its last hours, and which detectors have failed."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from detector.scorer import Scores
+from feeds.arrays import FOREVER, HOUR, MINUTE, NEVER, Bools, Floats, Ints
+from feeds.durable import Durable
+from feeds.grid import Block
+from feeds.records import MEASURES, SLOTS
+from feeds.stations import Corridor
+
+SPAN = 2 * HOUR
+LAYERS = (*MEASURES, "score", "multiple")
+SILENT_AFTER = 10 * MINUTE  # or two steps, if that is longer
+
+
+class Failure(NamedTuple):
+    station: str
+    lane: int  # 0 is the whole station
+    fault: Literal["silent", "unusable"]
+    last_good: int  # NEVER if it has given no reading
+
+
+class View(Durable):
+    times: Ints
+    layers: Floats  # [layer, time, station]
+    _model: str  # whose scores those are
+    _first: int
+    _reported_at: Ints  # [station, lane]
+    _usable_at: Ints
+
+    def __init__(self, corridor: Corridor, step: int) -> None:
+        self.step = step
+        self.times = np.empty(0, int)
+        self.layers = np.empty((len(LAYERS), 0, len(corridor)), np.float32)
+        self._stations, self._lanes = corridor.stations, corridor.lanes
+        self._model, self._first = "", FOREVER
+        self._reported_at, self._usable_at = np.full((2, len(corridor), SLOTS), NEVER)
+
+    def add(self, block: Block, scores: Scores, model: str) -> None:
+        start = block.times[-1] - SPAN
+        old, new = (self.times > start) & (model == self._model), block.times > start
+        self._model = model
+        score = scores.values[model][new]
+        multiple = scores.multiples[model][new] if model in scores.multiples else score * np.nan
+        layers = np.stack([*block.values[..., 0][:, new], score, multiple], dtype=np.float32)
+        self.layers = np.concatenate([self.layers[:, old], layers], axis=1)
+        self.times = np.concatenate([self.times[old], block.times[new]])
+        self._first = min(self._first, int(block.times[0]))
+        for newest, rows in ((self._reported_at, block.reported), (self._usable_at, block.usable)):
+            last = block.times[len(rows) - 1 - rows[::-1].argmax(axis=0)]
+            np.copyto(newest[:, : rows.shape[-1]], last, where=rows.any(axis=0))
+
+    @property
+    def coverage(self) -> float:
+        """The share of stations with a recent reading."""
+        return float((self._usable_at[:, 0] > max(self._recently, NEVER)).mean())
+
+    def failures(self) -> list[Failure]:
+        if self._recently < self._first:
+            return []
+        failed = self._detectors() & (self._usable_at <= self._recently)
+        return [
+            Failure(
+                self._stations[station],
+                lane,
+                "unusable" if self._reported_at[station, lane] > self._recently else "silent",
+                int(self._usable_at[station, lane]),
+            )
+            for station, lane in np.argwhere(failed).tolist()
+        ]
+
+    @property
+    def _recently(self) -> int:
+        return int(self.times.max(initial=NEVER)) - max(SILENT_AFTER, 2 * self.step)
+
+    def _detectors(self) -> Bools:
+        """A station that reports by lane has all its lanes, and any other is one detector."""
+        heard = self._reported_at > NEVER
+        by_lane = heard[:, 1:].any(axis=1)
+        detectors = (heard | (np.arange(SLOTS) <= self._lanes[:, None])) & by_lane[:, None]
+        detectors[:, 0] = ~by_lane
+        return np.asarray(detectors)
