@@ -29,6 +29,9 @@ ALARMS_SHOWN = 8
 
 
 def demo(*, stay: bool) -> None:
+    # So that these, like Ctrl-C, also stop the daemon and remove the folder.
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.default_int_handler)
     settings = Settings()
     with tempfile.TemporaryDirectory(prefix="crashcast-demo-") as scratch:
         folder = Path(scratch)
@@ -58,8 +61,6 @@ def demo(*, stay: bool) -> None:
 
 
 def _stay(rest: Dataset, endpoints: dict[str, str]) -> None:
-    # So that being terminated, like Ctrl-C, also stops the daemon and removes the folder.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         say(f"6. A morning peak is live, {LIVE_SPEED} times as fast as life. Ctrl-C ends it.")
         say(f"   The console: {endpoints['http']}/")

@@ -48,14 +48,14 @@ def free_address():
 
 
 class Daemon:
-    def __init__(self, folder, stations, model, *, config="", ingest="tcp://127.0.0.1:*"):
+    def __init__(self, folder, stations, model, *, config=""):
         self.folder = folder
         self.headers = {}
         (folder / "config.toml").write_text(config)
         self.log = folder / "daemon.log"
         self.arguments = ["run", "--stations", str(stations)]
         self.arguments += ["--model", str(model)] if model else []
-        self.arguments += ["--ingest", ingest, "--http", "127.0.0.1:0"]
+        self.arguments += ["--ingest", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "crashcast", *self.arguments],

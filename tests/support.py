@@ -24,6 +24,8 @@ SPLIT = START + 14 * DAY
 T0 = START
 NAN = float("nan")
 SOAK = bool(os.environ.get("SOAK"))  # the long form of the tests of endurance
+QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+QUIET_CHROMIUM += ["--disable-background-networking", "--disable-component-update"]
 
 
 def real_data(name):
@@ -39,8 +41,7 @@ def program(name):
 
 def browse(page):
     """The document as Chromium holds it once it has loaded."""
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags = ["--headless", *QUIET_CHROMIUM]
     flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={page.parent}/profile"]
     command = [program("chromium"), *flags, "--dump-dom", page.as_uri()]
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout

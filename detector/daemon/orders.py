@@ -118,6 +118,8 @@ class LogCrash(Order):
         row["id"] = self.id or f"console-{uuid.uuid4().hex[:12]}"
         table = Table("crash", pa.Table.from_pylist([row]))
         crash_log, now = pipeline.dispatcher.crash_log, pipeline.dispatcher.now
+        if self.withdrawn and not crash_log.has_key(self.id):
+            raise BadInput(f"there is no report {quoted(self.id)} to withdraw")
         reports = pipeline.intake.reports(table)
         table.check()
         # It was known now, by the road's clock, and not five minutes after the crash.

@@ -35,7 +35,7 @@ class Alertmanager:
         return {
             "labels": labels
             | {
-                "alertname": "LikelyCrash" if incident else "CrashRisk",
+                "alertname": "PossibleCrash" if incident else "CrashRisk",
                 "severity": "critical" if incident else "warning",
                 "simulated": str(event["simulated"]).lower(),
             },

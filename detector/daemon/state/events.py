@@ -70,10 +70,12 @@ class Events:
         clause = f"kind = 'raised' AND {_SHOWN} AND number < ? ORDER BY number DESC LIMIT ?"
         return self._read(clause, before, limit)
 
-    def cleared(self, start: int, end: int) -> list[Event]:
-        """The last events of the operators' alarms that cleared in this span."""
-        clause = f"time BETWEEN ? AND ? AND kind = 'cleared' AND {_SHOWN}"
-        return self._read(clause, iso(start), iso(end))
+    def lives(self, start: int, end: int, still_open: Iterable[str]) -> list[Event]:
+        """Every event of the operators' alarms that are open, or that cleared in this span."""
+        alarms = "SELECT alarm FROM events WHERE time BETWEEN ? AND ? AND kind = 'cleared' "
+        alarms += "UNION SELECT value FROM json_each(?)"
+        clause = f"alarm IN ({alarms}) AND {_SHOWN} ORDER BY number"
+        return self._read(clause, iso(start), iso(end), json.dumps(list(still_open)))
 
     def announced(self) -> list[str]:
         """Every alarm that the outputs were told of."""

@@ -85,7 +85,7 @@ class _Queries:
             "operator_model": setup.model.operator_model,
             "simulated": setup.simulated,
             "calibrated": all(corridor["calibrated"] for corridor in corridors),
-            "timezone": setup.model.timezone or "UTC",
+            "timezone": setup.model.timezone or None,
             "now": iso(int(time.time())),
             "data_time": _stamp(max((each.now for each in standings.values()), default=NEVER)),
             "trouble": status.trouble,
@@ -133,18 +133,17 @@ class _Queries:
             "span": SPAN,
         }
         if not (standing := pipeline.standings.get(number)) or standing.now == NEVER:
-            return road | {name: [] for name in ("times", *LAYERS, "alarms", "crashes")}
-        cleared = self._status.state.events.cleared(standing.now - SPAN, standing.now)
+            return road | {name: [] for name in ("times", *LAYERS, "crashes")} | {"alarms": {}}
+        alarms: dict[str, list[Event]] = {}
+        span = (standing.now - SPAN, standing.now)
+        for event in self._status.state.events.lives(*span, standing.open_alarms):
+            if network.corridor(event["road"], event["direction"]) == number:
+                alarms.setdefault(event["alarm"], []).append(event)
         layers = zip(LAYERS, standing.view.layers.astype(float), strict=True)
         return road | {
             "times": list(map(iso, standing.view.times.tolist())),
             **{name: each.round(7 if name == "score" else 1).tolist() for name, each in layers},
-            "alarms": [
-                event
-                for event in (*cleared, *sorted(pipeline.publisher.open.values(), key=_priority))
-                if not event["shadow"]
-                and network.corridor(event["road"], event["direction"]) == number
-            ],
+            "alarms": alarms,
             "crashes": [report.to_row() for report in standing.reports],
         }
 
@@ -168,7 +167,7 @@ class _Queries:
 
 
 def _priority(event: Event) -> tuple[object, ...]:
-    """What nobody has seen comes first, then a likely crash, then the most unusual traffic."""
+    """What nobody has seen comes first, then a possible crash, then the most unusual traffic."""
     waiting = (event["shadow"], event["silenced"], bool(event["acknowledged"]))
     return *waiting, event["model"] != "incident", -(event["multiple"] or 0), event["alarm"]
 

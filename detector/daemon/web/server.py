@@ -45,6 +45,7 @@ def serving(
         log_config=None,
         log_level="warning",
         lifespan="off",
+        ws="none",
         timeout_graceful_shutdown=1,
         ssl_certfile=certificate or None,
     )
