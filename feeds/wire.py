@@ -1,8 +1,10 @@
 """The ingest protocol's payloads: tables as JSON or Arrow, and the reply."""
 
+import struct
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import flatbuffers
 import pyarrow as pa
 import pyarrow.ipc
 from pydantic_core import from_json, to_json
@@ -13,6 +15,8 @@ from feeds.table import Table, column_name, quoted
 MAX_BYTES = 64 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 64
+MAX_BATCHES = 10_000  # in an Arrow stream
+MAX_UNPACKED = 256 * 2**20  # bytes, of a compressed one
 
 TABLES = ("records", "crashes")
 REPLAY, END = "replay", "end"  # what a replay sends first and last
@@ -43,7 +47,7 @@ def decode(frames: list[bytes]) -> Table:
     if len(payload) > MAX_BYTES:
         raise BadInput(f"{kind}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
     try:
-        return Table(name, _from_json(payload) if kind == name else from_arrow(payload))
+        return Table(name, _from_json(payload) if kind == name else _from_foreign_arrow(payload))
     except (ValueError, OSError, pa.ArrowException) as error:
         raise BadInput(f"{kind}: {str(error)[:200]}") from error
 
@@ -57,20 +61,56 @@ def to_arrow(table: pa.Table, *, compression: str | None = None) -> bytes:
 
 
 def from_arrow(payload: bytes) -> pa.Table:
+    return pyarrow.ipc.open_stream(payload).read_all()
+
+
+def _from_foreign_arrow(payload: bytes) -> pa.Table:
     try:
-        reader = pyarrow.ipc.open_stream(payload)
+        _check_size(0, len(pyarrow.ipc.open_stream(payload).schema))
     except (OSError, pa.ArrowException) as error:
         raise ValueError("not an Arrow IPC stream") from error
-    batches, rows = [], 0
-    for batch in reader:
-        rows += len(batch)
-        _check_size(rows, batch.num_columns)
-        batch.validate(full=True)
-        batches.append(batch)
-    return pa.Table.from_batches(batches, reader.schema)
+    unpacked = 0
+    for number, message in enumerate(pyarrow.ipc.MessageReader.open_stream(payload)):
+        unpacked += _unpacked_size(message)
+        if number > MAX_BATCHES or unpacked > MAX_UNPACKED:
+            raise ValueError(
+                f"more than the limit of {MAX_BATCHES:,} batches, "
+                f"or of {MAX_UNPACKED >> 20} MiB once unpacked"
+            )
+    table = from_arrow(payload)
+    _check_size(len(table), table.num_columns)
+    table.validate(full=True)
+    return table
+
+
+def _unpacked_size(message: pyarrow.ipc.Message) -> int:
+    """What its compressed buffers claim to hold. pyarrow would tell only by unpacking them.
+
+    The numbers are the places of fields in the tables of Arrow's Message.fbs.
+    """
+
+    def child(table: flatbuffers.table.Table, place: int) -> flatbuffers.table.Table:
+        return flatbuffers.table.Table(table.Bytes, table.Indirect(table.Pos + table.Offset(place)))
+
+    if message.type not in ("record batch", "dictionary"):
+        return 0
+    try:
+        metadata = message.metadata.to_pybytes()
+        batch = child(flatbuffers.table.Table(metadata, *struct.unpack_from("<I", metadata)), 8)
+        batch = child(batch, 6) if message.type == "dictionary" else batch
+        if not (batch.Offset(10) and (buffers := batch.Offset(8))):
+            return 0
+        listed = metadata[batch.Vector(buffers) :][: 16 * batch.VectorLen(buffers)]
+        starts = (start for start, length in struct.iter_unpack("<QQ", listed) if length)
+        return sum(max(*struct.unpack_from("<q", message.body, start), 0) for start in starts)
+    except (struct.error, TypeError, OverflowError) as error:
+        raise ValueError("a damaged Arrow IPC stream") from error
 
 
 def _from_json(payload: bytes) -> pa.Table:
+    # Parsing too many rows takes seconds and gigabytes, and their punctuation already tells.
+    objects, arrays, commas, members = map(payload.count, (b"{", b"[", b",", b":"))
+    _check_size(max(objects, arrays - 1, commas - members + 1), 0)
     try:
         rows = from_json(payload or b"[]")
     except ValueError as error:

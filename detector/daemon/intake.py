@@ -23,6 +23,8 @@ from feeds.stamps import iso, stamps
 from feeds.table import MAX_ERRORS, Table
 from feeds.wire import Reply
 
+MAX_TEXT = 1000
+
 log = logging.getLogger(__name__)
 
 
@@ -101,6 +103,9 @@ class Intake:
     def reports(self, table: Table) -> list[Report]:
         """Those of the table's good rows, each once."""
         reports = parse_reports(table, self._feed) if len(table) else []
+        for name in ("id", "road", "severity"):
+            long = np.array([len(getattr(report, name)) > MAX_TEXT for report in reports], bool)
+            table.reject(long, name, f"is longer than the limit of {MAX_TEXT:,} characters")
         self._reject_future(table, np.array([report.time for report in reports], int))
         iris.reject_echoes(table, self._state.events.announced)
         known = self._dispatcher.crash_log

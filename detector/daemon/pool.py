@@ -42,6 +42,7 @@ class _Worker:
     def __init__(self, setup: Setup) -> None:
         self.waiting, self.given = _Load(), _Load()
         self._setup = setup
+        self._strikes = 0  # restarts since it last finished a job
         self._done: Job = {}  # since each corridor was last saved: what a new process must redo
         self._spawn()
 
@@ -51,7 +52,8 @@ class _Worker:
 
     @property
     def failure(self) -> str:
-        timeout = self._setup.settings.daemon.worker_timeout
+        # Work that is only slow would otherwise be begun again for ever.
+        timeout = self._setup.settings.daemon.worker_timeout * 2 ** min(self._strikes, 6)
         if not self.process.is_alive():
             return f"ended with {self.process.exitcode}"
         if self.quiet_for > (timeout if self._briefed else max(timeout, START_TIMEOUT)):
@@ -63,6 +65,7 @@ class _Worker:
             self._heard = time.monotonic()
             if isinstance(result := self.socket.recv_pyobj(), Result):
                 self._remember(result)
+                self._strikes = 0 if self.given.job else self._strikes
                 self.busy, self.given = False, _Load()
                 return result
         return None
@@ -79,6 +82,7 @@ class _Worker:
 
     def restart(self) -> None:
         self.close()
+        self._strikes += 1
         for corridor, tasks in self.waiting.job.items():
             for task in tasks:
                 self.given.add(corridor, task)

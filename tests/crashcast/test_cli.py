@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import subprocess
@@ -7,15 +8,26 @@ from contextlib import suppress
 import pytest
 
 import crashcast as package
+from tests.daemon import get, wait_for
 from tests.support import crashcast
 
 
-def test_the_demo_shows_alarms_and_rates_labelled_as_simulated(tmp_path):
-    result = crashcast("demo", cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert all(
-        text in result.stdout for text in ("alarm raised", "non-crash error", "Simulated data")
-    )
+def test_the_demo_shows_alarms_and_rates_and_ends_with_the_console_live(tmp_path):
+    command = [sys.executable, "-m", "crashcast", "demo", "--stay"]
+    options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as demo:
+        try:
+            shown = ""
+            while "The console: " not in shown and (line := demo.stdout.readline()):
+                shown += line
+            assert all(t in shown for t in ("alarm raised", "non-crash error", "Simulated data"))
+            address = shown.split()[-1]
+            assert "<title>crashcast" in get(address)[1]
+            first = json.loads(get(f"{address}api/status")[1])["data_time"]
+            wait_for(lambda: json.loads(get(f"{address}api/status")[1])["data_time"] > first)
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
     assert not list(tmp_path.iterdir())
 
 
@@ -33,6 +45,8 @@ def test_the_demo_shows_alarms_and_rates_labelled_as_simulated(tmp_path):
         ("simulate --out {model}", "Not a directory"),
         ("run --model {model}", "stations.csv: No such file"),
         ("run --model {model} --stations {road}/stations.csv --http nonsense", "not an address"),
+        ("run --stations {road}/stations.csv --http 0.0.0.0:0", "only on loopback"),
+        ("keys --out k --client ../up", "a name is up to 40 letters"),
         ("replay {road} --to nonsense", "not an endpoint"),
         ("replay {road} --to nonsense --speed 0", "neither max nor a factor"),
     ],

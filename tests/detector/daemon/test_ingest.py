@@ -1,7 +1,12 @@
 import json
+import random
+import re
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import zmq
 from hypothesis import given, settings
@@ -13,8 +18,8 @@ from feeds.arrays import HOUR
 from feeds.stamps import iso
 from replay.evaluation.evaluate import evaluate
 from replay.send import replay
-from tests.daemon import wait_for
-from tests.support import T0, crashcast
+from tests.daemon import assert_agrees, in_order, wait_for
+from tests.support import ROOT, SOAK, T0, crashcast
 
 
 def row(second=0, **changes):
@@ -83,6 +88,8 @@ def test_a_late_report_settles_the_counts_and_moving_it_away_restores_them(
 
 def test_a_malformed_request_gets_its_cause_and_harms_nothing(daemon):
     odd = pa.table({"time": [[1]], "station": [{"a": 1}], "speed": [b"\xff"]})
+    bomb = pa.table({"time": np.zeros(wire.MAX_UNPACKED + 1, np.int8)})
+    coded = pa.table({"time": pa.DictionaryArray.from_arrays([0], bomb["time"].chunk(0))})
     for frames, cause in [
         ([b"records"], "two frames"),
         ([b""], "two frames"),
@@ -95,6 +102,10 @@ def test_a_malformed_request_gets_its_cause_and_harms_nothing(daemon):
         ([b"records", json.dumps([{"time": 1, "station": 1, "speed_mph": 1}]).encode()], "rename"),
         ([b"records", b"[" + b"0," * wire.MAX_ROWS + b"0]"], "limit"),
         ([b"records", b" " * (wire.MAX_BYTES + 1)], "limit"),
+        ([b"records.arrow", wire.to_arrow(bomb, compression="zstd")], "once unpacked"),
+        ([b"records.arrow", wire.to_arrow(coded, compression="lz4")], "once unpacked"),
+        ([b"crashes", json.dumps([crash(id="x" * 1001)]).encode()], "longer than the limit"),
+        ([b"replay", b"[]"], "no column id"),
         ([b"records.arrow", b"[]"], "not an Arrow IPC stream"),
         ([b"records.arrow", wire.to_arrow(odd)], "column time holds"),
         ([b"crashes.arrow", wire.to_arrow(odd)[:-30]], "crashes.arrow"),
@@ -136,6 +147,60 @@ def test_generated_rows_are_each_answered(daemon):
     assert daemon.send("end")["errors"] == []
     assert daemon.metrics()["worker_restarts_total",] == 0
     assert "Traceback" not in daemon.log.read_text()
+
+
+def bad_messages(chance, good):
+    """Each is past mending, so that none can change a score."""
+    kind, payload = good
+    cut = chance.randrange(1, len(payload) // 2)
+    junk = chance.randbytes(chance.randrange(2, 60))
+    cell = chance.choice([junk.hex() + "?", [junk.hex()], {"a": None}, True])
+    field = chance.choice(["time", "station", "lane", "speed"])
+    mangled = bytearray(
+        wire.to_arrow(pa.table({"when": [1, 2], "where": ["a", "b"]}), compression="lz4")
+    )
+    mangled[chance.randrange(len(mangled))] = chance.randrange(256)
+    return [
+        [junk],
+        [junk, b"[]"],
+        [kind, junk, junk],
+        [kind, payload[:cut]],
+        [kind, bytes(mangled)],
+        [b"records", b"\xff" + junk],
+        [b"records", json.dumps([row()]).encode()[: -1 - cut % 50]],
+        [b"records", json.dumps([row(**{field: cell})]).encode()],
+        [b"records", json.dumps([row(time=iso(int(time.time()) + cut * HOUR))]).encode()],
+        [b"crashes", json.dumps([crash(**{chance.choice([*crash()]): cell})]).encode()],
+    ]
+
+
+def test_thousands_of_bad_messages_are_each_refused_while_good_ones_are_scored(
+    daemon, day, offline
+):
+    chance, rows, refused = random.Random(0), in_order(day), 0
+    daemon.send("crashes", [report.to_row() for report in day.reports()])
+    for start in range(0, len(rows), 3000):
+        good = b"records.arrow", wire.to_arrow(rows[start : start + 3000].to_arrow(day.network))
+        for frames in (*bad_messages(chance, good) for _ in range(40 if SOAK else 4)):
+            reply = daemon.ask(*frames)
+            assert (reply["accepted"], reply["duplicate"], bool(reply["errors"])) == (0, 0, True)
+            refused += 1
+        assert daemon.ask(*good)["errors"] == []
+    daemon.send("end")
+    assert_agrees(daemon, offline)
+    metrics = daemon.metrics()
+    rejected = (metrics[name, "rejected"] for name in ("records_total", "crash_reports_total"))
+    assert metrics["bad_requests_total",] + sum(rejected) >= refused > 2000
+    assert "Traceback" not in daemon.log.read_text()
+
+
+def test_the_manuals_feed_client_feeds_the_daemon(daemon, day, tmp_path):
+    (client,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "daemon.md").read_text(), re.S)
+    assert len([line for line in client.splitlines() if line]) <= 10
+    rows = in_order(day)[:500].to_arrow(day.network).to_pandas().to_csv(index=False)
+    command = [sys.executable, "-c", client, daemon.ingest]
+    result = subprocess.run(command, input=rows, capture_output=True, text=True, timeout=60)
+    assert "'accepted': 500" in result.stdout, result.stderr
 
 
 def test_a_dealer_can_pipeline_with_or_without_a_delimiter(daemon):
