@@ -1,6 +1,5 @@
 """Times crashcast beside what a user would write instead, and each command by itself."""
 
-import json
 import os
 import subprocess
 import sys
@@ -12,18 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import study
+from benchmarks import control_room, study
 from detector.model import Model
 from detector.settings import Settings
-from feeds.arrays import HOUR, MINUTE
-from feeds.dataset import read_dataset
-from feeds.records import Records
 from replay.display import say, table
-from replay.simulate import START
 from tests.daemon import Daemon
 
 SIZES = {"small": (8, 1), "medium": (40, 21), "large": (200, 21)}  # stations, days
-LIVE_STATIONS = 2000
 
 
 def timed(module, *arguments, runs=1):
@@ -89,26 +83,6 @@ def commands(folder, dataset):
     say(rows)
 
 
-def live(folder, model):
-    """A minute of JSON for the whole network, from sending it until it is all scored."""
-    timed(
-        "crashcast", "simulate", "--out", folder / "live", "--stations", LIVE_STATIONS, "--days", 1
-    )
-    dataset = read_dataset(folder / "live", Settings().feed)
-    waits = []
-    with closing(Daemon(folder, folder / "live" / "stations.csv", model)) as daemon:
-        daemon.send("crashes")
-        for start in range(START + 5 * HOUR, START + 8 * HOUR, MINUTE):
-            rows = Records.join(list(dataset.between(start, start + MINUTE).records.values()))
-            message = json.dumps(rows.to_arrow(dataset.network).to_pylist(), default=str).encode()
-            began = time.perf_counter()
-            assert daemon.ask(b"records", message)["accepted"] == len(rows)
-            daemon.send("end")
-            waits.append(time.perf_counter() - began)
-    median, worst = np.median(waits), max(waits)
-    say(f"Live, {LIVE_STATIONS} stations: a minute takes {median:.2f} s, at worst {worst:.2f} s.")
-
-
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -120,7 +94,7 @@ def main():
         # First, as a child's peak memory starts from its parent's.
         commands(folder, folder / "medium")
         against_peers(folder, model)
-        live(folder, model)
+        control_room.measure(folder, model)
         study.compare(folder / "medium")
 
 

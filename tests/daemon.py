@@ -1,11 +1,13 @@
 """A real daemon process, and a client that knows only its public protocol."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 import time
 from functools import cached_property
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -120,6 +122,12 @@ class Daemon:
         """Until all that has closed is scored, and the main loop has come round since."""
         wait_for(lambda: self.metrics()["backlog_records",] == 0)
         self.send("records")
+
+    def resident(self):
+        """Megabytes, with its workers."""
+        pids = [self.process.pid, *self.json("/api/status")["workers"]]
+        pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
+        return sum(pages) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def logged(self):
         return list(map(json.loads, self.log.read_text().splitlines()))

@@ -1,7 +1,9 @@
 """What users stored must open in every later version. The files here are never regenerated."""
 
 import json
+import shutil
 import sqlite3
+from compression import zstd
 from contextlib import closing
 
 import pandas as pd
@@ -11,7 +13,15 @@ from crashcast import Model, Settings, read_dataset, write_scores
 from tests.daemon import in_order
 from tests.support import ROOT
 
-every_format = pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").iterdir()))
+STORED = ROOT / "tests" / "stored"
+
+every_format = pytest.mark.parametrize("stored", sorted(STORED.glob("format-*")))
+
+
+def restore(stored, state):
+    state.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(state / "journal.sqlite")) as db:
+        db.executescript((stored / "journal.sql").read_text())
 
 
 @every_format
@@ -25,9 +35,7 @@ def test_a_stored_model_scores_a_stored_dataset_as_it_did(stored, tmp_path):
 
 @every_format
 def test_stored_state_keeps_its_rows_and_events(stored, start_daemon, tmp_path):
-    (tmp_path / "state").mkdir()
-    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
-        db.executescript((stored / "journal.sql").read_text())
+    restore(stored, tmp_path / "state")
     daemon = start_daemon(stored / "stations.csv", stored / "model.json")
     dataset = read_dataset(stored, Settings().feed)
     assert daemon.send_records(in_order(dataset), dataset.network)["duplicate"] == 12
@@ -38,6 +46,26 @@ def test_stored_state_keeps_its_rows_and_events(stored, start_daemon, tmp_path):
     assert daemon.events()[: len(events)] == events != []
 
 
+@pytest.mark.parametrize("stored", sorted(STORED.glob("state-*/*")), ids=lambda path: path.name)
+def test_a_stored_checkpoint_is_taken_up_whole(stored, start_daemon, tmp_path):
+    def progress():
+        with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
+            ((engine,),) = db.execute("SELECT state FROM engines")
+            ((head,),) = db.execute("SELECT body FROM notes WHERE name = 'checkpoint'")
+        return json.loads(zstd.decompress(engine)), json.loads(head) | {"position": 0}
+
+    shutil.copytree(stored / "archive", tmp_path / "state" / "archive")
+    restore(stored, tmp_path / "state")
+    before, road = progress(), STORED / "format-2"
+    model = road / "model.json" if stored.name == "trained" else None
+    daemon = start_daemon(road / "stations.csv", model)
+    assert progress() == before
+    for path, expected in json.loads((stored / "expected.json").read_text()).items():
+        assert daemon.json(f"/api/{path}") == expected
+    archive = read_dataset(stored / "archive", Settings().feed)
+    assert daemon.send_records(in_order(archive), archive.network)["duplicate"] == 12
+
+
 def test_a_model_with_only_classifiers_keeps_its_operators_model():
-    model = Model.load(ROOT / "tests" / "stored" / "format-1" / "model.json")
+    model = Model.load(STORED / "format-1" / "model.json")
     assert model.configured(Settings()).operator_model == "naive_bayes"

@@ -88,6 +88,7 @@ class _Queries:
             "timezone": setup.model.timezone or None,
             "now": iso(int(time.time())),
             "data_time": _stamp(max((each.now for each in standings.values()), default=NEVER)),
+            "backlog": pipeline.pool.backlog,
             "trouble": status.trouble,
             "reload_error": status.reload_error,
             "crash_feed_live": pipeline.dispatcher.crash_feed_live,

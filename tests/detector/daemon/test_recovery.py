@@ -1,14 +1,12 @@
 """Nothing that was acknowledged is lost, whenever the daemon dies."""
 
 import json
-import os
 import random
 import sqlite3
 import threading
 import time
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,13 +149,6 @@ def test_a_state_folder_has_one_daemon_and_a_format_version(daemon, tmp_path):
         Database(tmp_path / "state")
 
 
-def resident(daemon):
-    """Megabytes, of the daemon and its workers."""
-    pids = [daemon.process.pid, *daemon.json("/api/status")["workers"]]
-    pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
-    return sum(pages) * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-
 def test_memory_is_flat_over_a_month(start_daemon, road, day, model_file, record_property):
     # A day's records make a checkpoint here, as a few hours' do on a real network.
     config = f"daemon.checkpoint_records = {day.size}"
@@ -171,6 +162,6 @@ def test_memory_is_flat_over_a_month(start_daemon, road, day, model_file, record
         daemon.send("crashes", [report.to_row() for report in shifted])
         daemon.send_records(replace(rows, time=rows.time + number * DAY), day.network)
         daemon.send("end")
-        sizes.append(resident(daemon))
+        sizes.append(daemon.resident())
     record_property("megabytes", np.round(sizes).tolist())
     assert np.median(sizes[-7:]) - np.median(sizes[7:14]) < 0.05 * sizes[7]
