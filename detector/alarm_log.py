@@ -1,5 +1,6 @@
 """Where and when one model's alarms were up on one corridor, and which crashes they met."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -23,16 +24,17 @@ class Outcomes(NamedTuple):
 
 class AlarmLog(Durable):
     # Each stay of a station under an alarm: their numbers, since when, and until when.
-    _stays: list[list[int]]  # those that have ended
+    _past: Ints  # in order of ending. A year of them must stay small
+    _ended: list[list[int]]  # not yet moved there
     _open: dict[str, dict[str, list[int]]]
     _numbers: dict[str, int]
     _count: int
 
     def __init__(self, corridor: Corridor, changes: Iterable[Change] = ()) -> None:
         self._corridor = corridor
-        self._stays, self._open, self._numbers = [], {}, {}
+        self._past = np.empty((0, 4), int)
+        self._ended, self._open, self._numbers = [], {}, {}
         self._count = 0
-        self._table: Ints | None = None
         for change in changes:
             self.follow(change)
 
@@ -43,21 +45,20 @@ class AlarmLog(Durable):
         stays, number = self._open[change.alarm], self._numbers[change.alarm]
         now = () if change.kind == "cleared" else change.stations
         for station in sorted(stays.keys() - now):
-            self._stays.append([*stays.pop(station)[:-1], change.time])
+            self._ended.append([*stays.pop(station)[:-1], change.time])
         for station in now:
             if station not in stays:
                 place = self._corridor.stations.index(station)
                 stays[station] = [number, place, change.time, FOREVER]
         if not now:
             del self._open[change.alarm], self._numbers[change.alarm]
-        self._table = None
 
-    def outcomes(self, crashes: Sequence[Crash], rules: LabelSettings) -> Outcomes:
-        """`crashes` are in order of time."""
-        if self._table is None:
-            lasting = [*stays.values() for stays in self._open.values()]
-            self._table = np.array(self._stays + lasting, int).reshape(-1, 4).T
-        number, station, since, until = self._table
+    def outcomes(
+        self, crashes: Sequence[Crash], rules: LabelSettings, *, start: int = NEVER
+    ) -> Outcomes:
+        """Of the stays that lasted until `start`. `crashes` are in order of time."""
+        lasting = np.array([*stays.values() for stays in self._open.values()], int).reshape(-1, 4)
+        number, station, since, until = np.concatenate([self._since(start), lasting]).T
         alarms, alarm = np.unique(number, return_inverse=True)
         raised, cleared = np.full(len(alarms), FOREVER), np.full(len(alarms), NEVER)
         np.minimum.at(raised, alarm, since)
@@ -75,7 +76,10 @@ class AlarmLog(Durable):
         return Outcomes(raised, cleared, followed, ~met, warned_at)
 
     def forget(self, before: int) -> None:
-        """Drop the oldest stays, of those that ended before this."""
-        while self._stays and self._stays[0][-1] < before:
-            del self._stays[0]
-            self._table = None
+        """Drop the stays that ended before this."""
+        self._past = self._since(before)
+
+    def _since(self, start: int) -> Ints:
+        if self._ended:
+            self._past, self._ended = np.concatenate([self._past, self._ended]), []
+        return self._past[bisect_left(self._past[:, -1], start) :]

@@ -19,6 +19,7 @@ from feeds.durable import Durable, Parts
 # A sample's marks, as bits.
 SCORED, FLAGGED, BALANCED = 1, 2, 4
 RECORD_DAYS = 366  # for which an alarm counts in a track record
+LONGEST_ALARM = 2 * DAY  # of which all is looked at, to say whether it was false
 
 _COLUMN = frozendict({field.name: column for column, field in enumerate(fields(Counts))})
 _FIRST = np.zeros(1, int)
@@ -112,7 +113,7 @@ class Ledger(Durable):
         since = max(self._oldest_hour * HOUR, self._start)
         settled = [since <= c.time <= self.settled and c.station is not None for c in self._crashes]
         for row, (name, log) in zip(total, self._logs.items(), strict=True):
-            outcomes = log.outcomes(self._crashes, self._rules[name])
+            outcomes = log.outcomes(self._crashes, self._rules[name], start=since - LONGEST_ALARM)
             cleared = (since <= outcomes.cleared) & (outcomes.cleared <= self.settled)
             row[_COLUMN["false_alarms"]] = outcomes.false[cleared].sum()
             row[_COLUMN["crashes_caught"]] = (outcomes.warned_at[settled] < FOREVER).sum()

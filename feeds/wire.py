@@ -69,14 +69,16 @@ def _from_foreign_arrow(payload: bytes) -> pa.Table:
         _check_size(0, len(pyarrow.ipc.open_stream(payload).schema))
     except (OSError, pa.ArrowException) as error:
         raise ValueError("not an Arrow IPC stream") from error
-    unpacked = 0
-    for number, message in enumerate(pyarrow.ipc.MessageReader.open_stream(payload)):
+    unpacked, source = 0, pa.BufferReader(payload)
+    for number, message in enumerate(pyarrow.ipc.MessageReader.open_stream(source)):
         unpacked += _unpacked_size(message)
         if number > MAX_BATCHES or unpacked > MAX_UNPACKED:
             raise ValueError(
                 f"more than the limit of {MAX_BATCHES:,} batches, "
                 f"or of {MAX_UNPACKED >> 20} MiB once unpacked"
             )
+    if source.tell() < len(payload):
+        raise ValueError("bytes follow the end of the Arrow stream, and their rows would be lost")
     table = from_arrow(payload)
     _check_size(len(table), table.num_columns)
     table.validate(full=True)

@@ -105,6 +105,7 @@ def test_a_malformed_request_gets_its_cause_and_harms_nothing(daemon):
         ([b"records.arrow", wire.to_arrow(bomb, compression="zstd")], "once unpacked"),
         ([b"records.arrow", wire.to_arrow(coded, compression="lz4")], "once unpacked"),
         ([b"crashes", json.dumps([crash(id="x" * 1001)]).encode()], "longer than the limit"),
+        ([b"records.arrow", wire.to_arrow(odd) * 2], "bytes follow the end"),
         ([b"replay", b"[]"], "no column id"),
         ([b"records.arrow", b"[]"], "not an Arrow IPC stream"),
         ([b"records.arrow", wire.to_arrow(odd)], "column time holds"),
@@ -152,7 +153,7 @@ def test_generated_rows_are_each_answered(daemon):
 def bad_messages(chance, good):
     """Each is past mending, so that none can change a score."""
     kind, payload = good
-    cut = chance.randrange(1, len(payload) // 2)
+    cut = chance.randrange(1, len(payload) // 2, 2)  # a stream may end after any whole message
     junk = chance.randbytes(chance.randrange(2, 60))
     cell = chance.choice([junk.hex() + "?", [junk.hex()], {"a": None}, True])
     field = chance.choice(["time", "station", "lane", "speed"])
