@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from detector.counts import THRESHOLDS
 from detector.daemon.publisher import describe
 from detector.settings import Settings
-from feeds.arrays import DAY, FOREVER, HOUR, NEVER
+from feeds.arrays import DAY, FOREVER, HOUR, MINUTE, NEVER
 from feeds.dataset import Dataset, read_dataset
 from feeds.errors import BadInput
 from replay.display import SIMULATED, percent, say, show_replay, show_training, table
@@ -24,7 +24,7 @@ from replay.simulate import START, simulate
 from replay.training.train import train
 
 STATIONS, TRAINING_DAYS, UNSEEN_DAYS = 16, 21, 7
-LIVE_DAYS, LIVE_FROM, LIVE_SPEED = 1, 7 * HOUR, 12
+LIVE_DAYS, LIVE_FROM, LIVE_SPEED = 1, 7 * HOUR + 30 * MINUTE, 12
 ALARMS_SHOWN = 8
 
 

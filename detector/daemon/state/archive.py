@@ -35,9 +35,9 @@ class Archive:
         for scratch in folder.rglob(".*.parquet.*"):
             scratch.unlink()
 
-    def add(self, entries: Iterable[tuple[int, pa.Table]]) -> None:
-        """Records from the journal, in a file for each day that is named by their position."""
-        held: list[tuple[int, pa.Table]] = []
+    def add(self, entries: Iterable[tuple[str, pa.Table]]) -> None:
+        """Records from the journal, in a file for each day that is named after their first entry."""
+        held: list[tuple[str, pa.Table]] = []
         rows = 0
         for entry in entries:
             held.append(entry)
@@ -48,7 +48,7 @@ class Archive:
             self._add(held)
 
     def read(self, start: int, end: int = FOREVER) -> Iterator[pa.Table]:
-        """The records stamped from `start` until before `end`, which are in one day or in many."""
+        """The records stamped from `start` until before `end`."""
         start, end = max(start, 0), min(end, 2**32)
         span = [
             ("time", ">=", pa.scalar(start * 1000, _TIME)),
@@ -98,7 +98,7 @@ class Archive:
         days = self._records.glob(first if first == last else "????-??-??")
         return sorted(day for day in days if first <= day.name <= last)
 
-    def _add(self, entries: list[tuple[int, pa.Table]]) -> None:
+    def _add(self, entries: list[tuple[str, pa.Table]]) -> None:
         table = pa.concat_tables(table for _, table in entries).unify_dictionaries()
         days: Ints = table["time"].cast(pa.int64()).to_numpy() // DAY
         table = table.set_column(0, "time", table["time"].cast(_TIME))
@@ -108,7 +108,7 @@ class Archive:
         starts = np.flatnonzero(np.diff(days, prepend=NEVER)).tolist()
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
             folder = self._records / _date(int(days[start]) * DAY)
-            _write(table[start:stop], folder / f"{entries[0][0]:012}.parquet")
+            _write(table[start:stop], folder / f"{entries[0][0]}.parquet")
 
 
 def _date(time: int) -> str:

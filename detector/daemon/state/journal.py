@@ -1,6 +1,7 @@
 """The synced log of all that was accepted. Crash reports stay; records move to the archive."""
 
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -33,10 +34,11 @@ class Journal:
         query = "SELECT position, kind, payload FROM log WHERE position > ? ORDER BY position"
         return self._database.rows(query, after)
 
-    def records(self, *, until: int) -> Iterator[tuple[int, pa.Table]]:
+    def records(self, *, until: int) -> Iterator[tuple[str, pa.Table]]:
+        """Each entry has a name that sorts by arrival, and that no other journal would give."""
         query = "SELECT position, payload FROM log WHERE kind = 'records' AND position <= ?"
         for position, payload in self._database.rows(f"{query} ORDER BY position", until):
-            yield position, wire.from_arrow(payload)
+            yield f"{position:012}-{zlib.crc32(payload):08x}", wire.from_arrow(payload)
 
     def reports(self, *, until: int) -> list[Report] | None:
         """Every version, in order of arrival. None if nothing has ever spoken of crashes."""

@@ -115,6 +115,15 @@ def test_sigterm_leaves_an_archive_to_train_on_and_replay(
         assert db.execute("SELECT count(*) FROM log WHERE kind = 'records'").fetchone() == (0,)
 
 
+def test_a_new_database_overwrites_nothing_in_the_archive(start_daemon, road, day, tmp_path):
+    for hour in (0, 1):
+        daemon = start_daemon(road.folder / "stations.csv", None)
+        replay(day.between(day.start + hour * HOUR, day.start + (hour + 1) * HOUR), daemon.ingest)
+        daemon.close()
+        (tmp_path / "state" / "journal.sqlite").unlink()
+    assert_archived(tmp_path, day.between(day.start, day.start + 2 * HOUR))
+
+
 def test_retention_deletes_whole_old_days_and_their_reports(start_daemon, road, day, tmp_path):
     daemon = start_daemon(road.folder / "stations.csv", None, config="daemon.retention = 1")
     days = road.between(day.start - 2 * DAY, day.end + HOUR)
