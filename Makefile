@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark accuracy
+.PHONY: install demo test soak lint benchmark accuracy
 
 install: .venv/installed
 
@@ -10,6 +10,9 @@ demo: .venv/installed
 
 test: .venv/developing
 	$(BIN)/pytest -n 2
+
+soak: .venv/developing
+	SOAK=1 $(BIN)/pytest -n 2 tests/detector/daemon -k "kills or flat or thousands"
 
 lint: .venv/developing
 	$(BIN)/ruff check .
