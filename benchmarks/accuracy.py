@@ -76,7 +76,7 @@ def on_test_days(summary):
         counts = ("Alarms", "Per mile and day", "Met a crash", "Crashes caught", "By chance")
         show("Alarms", ["", *counts, "Lead, minutes", "Minutes up"], alarms)
     say("\n" + "\n".join(summary["verdict"]))
-    for name in {"risk", "incident"} & summary["models"].keys():
+    for name in sorted({"risk", "incident"} & summary["models"].keys()):
         bands = summary["models"][name]["ranking"]["calibration"]
         seen, foretold = (sum(band[key] for band in bands) for key in ("crashes", "foretold"))
         say(f"{name} foretold {foretold:.1f} crashes, and there were {seen}.")

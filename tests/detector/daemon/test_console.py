@@ -109,6 +109,7 @@ def test_a_replay_that_stops_is_signed_as_simulated_and_stale(page, start_daemon
     for place, text in [
         ("#signs", "Simulated"),
         ("#signs .grave", "No records from SIM1-1 N, SIM1-2 N"),
+        ("#alarms", "Data lost at 17:00: not known to be safe"),
         ("#history", "DATA LOST"),
         ("#detectors", "No records"),
         ("#rates", f"{daemon.counts()['qda'].rates('balanced')['noncrash']:.1%}"),

@@ -2,7 +2,7 @@
 
 import { byId, element, fill } from "./dom.js";
 import * as panels from "./panels.js";
-import { showAlarms, showRoads, sign, signs } from "./road.js";
+import { lostSight, showAlarms, showRoads, sign, signs } from "./road.js";
 import { corridorOf, inFull, setZone } from "./words.js";
 
 const POLL = 2000; // milliseconds
@@ -44,19 +44,20 @@ async function refresh() {
     const mapped = latest.corridors.filter(({ name }) => (chosen.length ? chosen.includes(name) : first.has(name)));
     const wanted = [...new Set([...mapped.map((each) => each.name), ...alarmed])];
     const road = (name) => remembered(`road?${new URLSearchParams({ corridor: name })}`, named.get(name).data_time + version);
-    const [page, failures, rates, ...fetched] = await Promise.all([
-      remembered(`history?limit=${HISTORY}${before ? `&before=${before}` : ""}`, version),
+    const [recent, older, failures, rates, ...fetched] = await Promise.all([
+      remembered(`history?limit=${HISTORY}`, version),
+      before && remembered(`history?limit=${HISTORY}&before=${before}`, version),
       remembered("detectors", latest.data_time),
       remembered("error-rates", latest.data_time),
       ...wanted.map(road),
     ]);
     if (mine !== turn) return;
-    [status, alarms, history] = [latest, shown, page];
+    [status, alarms, history] = [latest, shown, older ?? recent];
     const roads = new Map(wanted.map((name, n) => [name, fetched[n]]));
     setZone(status.timezone);
     showHeader(chosen);
     fill(byId("signs"), refusal && sign("grave", "Not done", refusal), signs(status));
-    showAlarms(alarms, roads, act);
+    showAlarms(alarms, lostSight(recent, status), roads, act);
     showRoads(mapped, roads);
     panels.showHistory(history, act);
     panels.showDetectors(failures, status);

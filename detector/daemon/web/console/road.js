@@ -5,6 +5,7 @@ import { draw } from "./heatmap.js";
 import { VERDICTS, clock, corridorOf, inFull, kind, listed, place, sentence } from "./words.js";
 
 const EARLIER = 10; // minutes back, for the traffic behind an alarm
+const LOST_FOR = 30; // minutes for which an alarm that lost its data stays in sight
 
 export const sign = (weight, title, text) =>
   element("p", { className: `sign ${weight}` }, element("b", {}, title), " ", text);
@@ -30,9 +31,21 @@ export function signs(status) {
   ];
 }
 
-export function showAlarms(alarms, roads, act) {
+// An alarm that ended for want of data must not just vanish, as if the road were safe.
+export const lostSight = (history, status) =>
+  history.filter((each) => each.reason === "no_data" && Date.parse(status.data_time) - Date.parse(each.cleared_at) < LOST_FOR * 60_000);
+
+const lostCard = (alarm) =>
+  element(
+    "li",
+    { className: "alarm unresolved" },
+    element("p", { className: "kind" }, `? Data lost at ${clock(alarm.cleared_at)}: not known to be safe`),
+    element("p", {}, `${kind(alarm)}, ${place(alarm)}`),
+  );
+
+export function showAlarms(alarms, lost, roads, act) {
   const cards = alarms.map((alarm) => card(alarm, roads.get(corridorOf(alarm)), act));
-  fill(byId("alarms"), cards.length ? cards : element("li", { className: "all-clear" }, "No alarm is open."));
+  fill(byId("alarms"), cards.length ? cards : element("li", { className: "all-clear" }, "No alarm is open."), lost.map(lostCard));
   const unseen = alarms.filter(isNew);
   const newest = unseen.length ? `${kind(unseen[0])} on ${corridorOf(unseen[0])}` : "";
   if (byId("announcer").textContent !== newest) byId("announcer").textContent = newest;
