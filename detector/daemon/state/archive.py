@@ -36,7 +36,7 @@ class Archive:
             scratch.unlink()
 
     def add(self, entries: Iterable[tuple[str, pa.Table]]) -> None:
-        """Records from the journal, in a file for each day that is named after their first entry."""
+        """Records from the journal, in a file for each day, named after their first entry."""
         held: list[tuple[str, pa.Table]] = []
         rows = 0
         for entry in entries:
