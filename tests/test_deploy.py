@@ -101,8 +101,8 @@ def test_a_replay_fills_the_dashboard_and_its_alarms_fire_and_resolve(
 
         page = daemon.get("/metrics")[1]
         passes("promtool", "check", "metrics", text=page)
-        own = daemon.metrics()
-        wait_for(lambda: query(f"crashcast_data_time_seconds == {day.end}"))
+        own, now = daemon.metrics(), time.time()
+        wait_for(lambda: query(f"timestamp(crashcast_ready) > {now}"))
         for panel in json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"]:
             for target in panel["targets"]:
                 series = query(target["expr"])

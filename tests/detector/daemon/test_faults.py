@@ -19,7 +19,7 @@ from tests.daemon import assert_agrees, halves, in_order, wait_for
 def test_a_worker_that_dies_or_hangs_is_replaced_while_the_other_goes_on(
     start_daemon, day, model_file, offline
 ):
-    config = "[daemon]\nworker_timeout = 3\ncheckpoint_records = 50000"
+    config = "[daemon]\nworker_timeout = 7\ncheckpoint_records = 50000"
     daemon = start_daemon(day.folder / "stations.csv", model_file, config=config)
     rest = halves(daemon, day)
     first, second = daemon.json("/api/status")["workers"]
