@@ -8,7 +8,9 @@ import pytest
 import zmq
 from pandas.testing import assert_frame_equal
 
-from feeds.arrays import HOUR
+from detector.settings import Settings
+from feeds.arrays import HOUR, MINUTE
+from feeds.dataset import read_dataset
 from replay.score import write_scores
 from tests.daemon import assert_agrees, halves, wait_for
 
@@ -92,3 +94,24 @@ def test_a_new_model_scores_the_very_next_minute_with_warm_windows(
     assert_frame_equal(got, expected, check_exact=True)
     # An alarm that still holds is back at once, and does not wait out its persistence again.
     assert daemon.events()[cleared[-1]["number"]]["time"].endswith("17:01:00Z")
+
+
+def test_day_one_takes_a_model_and_a_shorter_list_on_a_feed_of_inferred_period(
+    start_daemon, day, model_file, tmp_path
+):
+    stations = pd.read_csv(day.folder / "stations.csv").drop(columns="period")
+    stations.to_csv(tmp_path / "stations.csv", index=False)
+    daemon = start_daemon("stations.csv", None)
+    rest = halves(daemon, day)
+    shutil.copy(model_file, tmp_path / "model.json")
+    stations[1:].to_csv(tmp_path / "stations.csv", index=False)
+    assert daemon.post("/api/reload")[0] == 200
+
+    rows = rest[100:][rest[100:].time < day.start + 17 * HOUR + 5 * MINUTE]
+    reply = daemon.send_records(rows, day.network)
+    assert (reply["rejected"], "late" in reply) == ((rows.station == 0).sum(), False)
+    daemon.send("end")
+    assert daemon.metrics()["samples_total", "qda"] == 5 * len(stations[1:])
+    archive = read_dataset(tmp_path / "state" / "archive", Settings().feed)
+    assert archive.network.stations == day.network.stations
+    assert archive.size == daemon.metrics()["records_total", "accepted"]
