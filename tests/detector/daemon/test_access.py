@@ -44,6 +44,7 @@ def test_another_page_cannot_act_or_read(daemon):
     paths = ("/healthz", "/readyz", "/api/events?after=x", "/nowhere", "/iris/incidents")
     assert [daemon.get(path)[0] for path in paths] == [200, 200, 400, 404, 404]
     assert daemon.get("/metrics", Host="elsewhere.test")[0] == 400
+    assert daemon.metrics()["info", "risk", "true"] == 1
     assert daemon.get("/api/reload")[0] == 405
     for headers, status in [
         ({"Origin": "http://elsewhere.test"}, 403),
