@@ -180,11 +180,11 @@ def run(
     http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the console is.")] = None,
 ) -> None:
     """Run the daemon. Once ready, it prints its addresses as one line of JSON."""
-    given = {"stations": stations, "model": model, "state": state}
-    addresses = {"ingest": ingest, "alarms": alarms, "http": http}
     log_as_json()
     service.run(
-        lambda: load_settings(config).with_daemon(**given, **addresses),
+        lambda: load_settings(config).with_daemon(
+            stations=stations, model=model, state=state, ingest=ingest, alarms=alarms, http=http
+        ),
         on_ready=lambda endpoints: typer.echo(json.dumps(endpoints)),
     )
 

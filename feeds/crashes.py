@@ -67,12 +67,18 @@ def read_reports(path: Path, feed: FeedSettings) -> list[Report]:
     reports = parse_reports(table, feed)
     table.check()
     if "logged_at" not in table:
-        # A later row corrects an earlier one, even when it moves the crash back in time.
-        latest: dict[Key, int] = {}
-        for row, report in enumerate(reports):
-            latest[report.key] = max(report.logged_at, latest.get(report.key, NEVER))
-            reports[row] = replace(report, logged_at=latest[report.key])
+        reports = logged_in_turn(reports)
     return sorted(reports, key=lambda report: report.logged_at)
+
+
+def logged_in_turn(reports: list[Report]) -> list[Report]:
+    """So that a later row corrects an earlier one, even when it moves the crash back in time."""
+    latest: dict[Key, int] = {}
+    in_turn = []
+    for report in reports:
+        latest[report.key] = max(report.logged_at, latest.get(report.key, NEVER))
+        in_turn.append(replace(report, logged_at=latest[report.key]))
+    return in_turn
 
 
 class CrashLog:

@@ -98,7 +98,7 @@ class Network:
     def number(self, station: str) -> int | None:
         return self._numbers.get(station)
 
-    def to_arrow(self) -> pa.Table:
+    def to_arrow(self, periods: Ints) -> pa.Table:
         own = [self.corridors[number] for number in self.corridor_of.tolist()]
         return pa.table(
             {
@@ -107,7 +107,7 @@ class Network:
                 "direction": [corridor.direction for corridor in own],
                 "milepost": np.concatenate([corridor.mileposts for corridor in self.corridors]),
                 "lanes": self.lanes,
-                "period": self.periods,
+                "period": periods,
                 "segment": self.segments,
                 "latitude": pa.array(self.coordinates[:, 0], from_pandas=True),
                 "longitude": pa.array(self.coordinates[:, 1], from_pandas=True),

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
+import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from detector.counts import THRESHOLDS
@@ -87,8 +87,7 @@ def _daemon(folder: Path) -> Iterator[dict[str, str]]:
 
 def _get(url: str) -> str:
     # A site's proxy cannot reach this machine's loopback.
-    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
-        return str(response.read(), "utf-8")
+    return httpx.get(url, timeout=30, trust_env=False).raise_for_status().text
 
 
 def read_metrics(page: str) -> dict[tuple[str, ...], float]:

@@ -4,8 +4,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-import pyarrow as pa
-
 from detector.daemon.dispatch import Dispatcher
 from detector.daemon.intake import Intake
 from detector.daemon.setup import Setup
@@ -104,9 +102,8 @@ class Checkpoints:
 
     def archive(self, position: int, expired: int = NEVER) -> None:
         setup, archive, journal = self._setup, self._state.archive, self._state.journal
-        stations = setup.network.to_arrow()
-        if (periods := setup.periods(inferred=self._dispatcher.inferred)) is not None:
-            stations = stations.drop_columns("period").append_column("period", pa.array(periods))
+        periods = setup.periods(inferred=self._dispatcher.inferred)
+        stations = setup.network.to_arrow(setup.network.periods if periods is None else periods)
         try:
             archive.describe(stations, zone=setup.model.timezone, simulated=setup.simulated_road)
             archive.add(journal.records(until=position))

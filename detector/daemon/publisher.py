@@ -1,7 +1,6 @@
 """Alarm events: marked for the control room, numbered and stored, and then sent over ZeroMQ."""
 
 import logging
-import time
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -17,7 +16,7 @@ from detector.daemon.state.folder import State
 from detector.daemon.worker import Standing
 from detector.desk import Desk, Event
 from detector.scorer import Scores
-from feeds.arrays import FOREVER, MINUTE
+from feeds.arrays import FOREVER
 from feeds.stamps import iso
 from feeds.stations import Corridor
 
@@ -101,7 +100,6 @@ class Publisher:
         if not events:
             return []
         outputs, actions = self._setup.settings.outputs, self._state.actions
-        recently = time.time() - outputs.historical_after * MINUTE
         silences = actions.silences()
         acknowledged = actions.latest("acknowledge", {event["alarm"] for event in events})
         newest, marked = dict(self.open), []
@@ -111,7 +109,7 @@ class Publisher:
             # A new operator_model must not hide the end of an alarm from those who saw it begin.
             event = event | {"shadow": before.get("shadow", event["shadow"])}
             # Once live, always live: whoever was told of an alarm must hear how it ended.
-            behind = datetime.fromisoformat(event["time"]).timestamp() < recently
+            behind = self._setup.historical(datetime.fromisoformat(event["time"]).timestamp())
             historical = before.get("historical", True) and (behind or cleared)
             silenced = _silenced(event, silences)
             hidden = event["shadow"] or silenced or (historical and not outputs.send_historical)

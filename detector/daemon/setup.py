@@ -1,6 +1,7 @@
 """What a daemon runs with: settings, stations and model, checked against one another."""
 
 import hashlib
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,7 +11,7 @@ import numpy as np
 from detector.daemon.outputs import iris
 from detector.model import Model
 from detector.settings import Settings
-from feeds.arrays import Ints
+from feeds.arrays import MINUTE, Ints
 from feeds.dataset import Description
 from feeds.errors import BadInput
 from feeds.period import declared_periods
@@ -47,6 +48,10 @@ class Setup:
 
     def calibrated(self, corridor: Corridor) -> bool:
         return self.model.calibrated(self.model.operator_model, corridor)
+
+    def historical(self, data_time: float) -> bool:
+        """Whether that is too far behind the wall clock to be news."""
+        return data_time < time.time() - self.settings.outputs.historical_after * MINUTE
 
     def periods(self, *, inferred: int) -> Ints | None:
         """Each station's, or None until the feed shows it. Refuses any too coarse for the model."""

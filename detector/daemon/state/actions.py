@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 from detector.daemon.state.database import Database
@@ -15,6 +16,7 @@ type Kind = Literal["acknowledge", "verdict", "silence", "end_silence", "crash",
 class Actions:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._read = partial(database.numbered, "actions")
 
     def add(self, kind: Kind, subject: str, details: Action) -> Action:
         """`subject` is what it will be looked up by: an alarm, a silence's end or its number."""
@@ -36,7 +38,3 @@ class Actions:
         ended = "SELECT CAST(subject AS INTEGER) FROM actions WHERE kind = 'end_silence'"
         clause = f"kind = 'silence' AND subject > ? AND number NOT IN ({ended}) ORDER BY number"
         return self._read(clause, iso(int(time.time())))
-
-    def _read(self, clause: str, *values: object) -> list[Action]:
-        rows = self._database.rows(f"SELECT number, body FROM actions WHERE {clause}", *values)
-        return [{"number": number} | json.loads(body) for number, body in rows]

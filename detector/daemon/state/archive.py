@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from feeds.arrays import DAY, FOREVER, NEVER, Ints
-from feeds.crashes import Key, Report
+from feeds.crashes import Report, logged_in_turn
 from feeds.dataset import Description
 from feeds.files import replacing
 from feeds.stamps import iso
@@ -77,12 +77,7 @@ class Archive:
             scratch.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in description))
 
     def set_reports(self, reports: list[Report]) -> None:
-        # A dataset's reports are taken in the order logged, and the last to arrive must win.
-        latest: dict[Key, int] = {}
-        rows = []
-        for report in reports:
-            latest[report.key] = max(report.logged_at, latest.get(report.key, NEVER))
-            rows.append(replace(report, logged_at=latest[report.key]).to_row())
+        rows = [report.to_row() for report in logged_in_turn(reports)]
         columns = {field.name: [row[field.name] for row in rows] for field in fields(Report)}
         _write(pa.table(columns), self.folder / "crashes.parquet")
 

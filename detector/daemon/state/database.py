@@ -30,6 +30,7 @@ _MIGRATIONS = (
     DROP TABLE old;
     CREATE INDEX events_by_alarm ON events (alarm);
     CREATE INDEX events_by_time ON events (time);
+    CREATE INDEX announced ON events (alarm) WHERE body ->> 'announced';
     CREATE TABLE actions (
         number INTEGER PRIMARY KEY, kind TEXT NOT NULL, subject TEXT NOT NULL, body TEXT NOT NULL
     );
@@ -80,6 +81,11 @@ class Database:
     def rows(self, query: str, *values: object) -> Iterator[Any]:
         with closing(sqlite3.connect(self._path)) as db:
             yield from db.execute(query, values)
+
+    def numbered(self, table: str, clause: str, *values: object) -> list[dict[str, Any]]:
+        """The JSON bodies of some rows, each with its number."""
+        rows = self.rows(f"SELECT number, body FROM {table} WHERE {clause}", *values)
+        return [{"number": number} | json.loads(body) for number, body in rows]
 
     def count(self, counts: Mapping[str, int]) -> None:
         add = (

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from detector.daemon.state.database import Database
 from detector.desk import Event
@@ -22,6 +23,7 @@ def key(event: Event) -> str:
 class Events:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._read = partial(database.numbered, "events")
 
     def add(self, events: Iterable[tuple[str | None, Event]]) -> list[Event]:
         """Store and number events, each with its key if an engine gave it."""
@@ -81,7 +83,3 @@ class Events:
         """Every alarm that the outputs were told of."""
         query = "SELECT DISTINCT alarm FROM events WHERE body ->> 'announced'"
         return [alarm for (alarm,) in self._database.rows(query)]
-
-    def _read(self, clause: str, *values: object) -> list[Event]:
-        rows = self._database.rows(f"SELECT number, body FROM events WHERE {clause}", *values)
-        return [{"number": number} | json.loads(body) for number, body in rows]

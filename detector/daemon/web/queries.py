@@ -15,7 +15,7 @@ from detector.daemon.status import Status
 from detector.desk import Event
 from detector.export import spreadsheet
 from detector.view import LAYERS, SPAN
-from feeds.arrays import MINUTE, NEVER
+from feeds.arrays import NEVER
 from feeds.errors import BadInput
 from feeds.stamps import iso
 
@@ -64,7 +64,6 @@ class _Queries:
     def overview(self, request: Request) -> object:
         status, pipeline = self._status, self._status.pipeline
         setup, standings = pipeline.setup, pipeline.standings
-        recently = time.time() - setup.settings.outputs.historical_after * MINUTE
         corridors = []
         for number, corridor in enumerate(setup.network.corridors):
             standing = standings.get(number)
@@ -74,7 +73,7 @@ class _Queries:
                     "name": corridor.name,
                     "data_time": _stamp(now),
                     "silent": number in pipeline.dispatcher.silent,
-                    "historical": NEVER < now < recently,
+                    "historical": now > NEVER and setup.historical(now),
                     "coverage": pipeline.coverage(number),
                     "calibrated": setup.calibrated(corridor),
                 }
