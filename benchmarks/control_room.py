@@ -27,7 +27,7 @@ def seconds(action, *arguments):
 def minute(daemon, dataset, start):
     """From sending its JSON until all that closed is scored."""
     rows = in_order(dataset.between(start, start + MINUTE))
-    message = json.dumps(rows.to_arrow(dataset.network).to_pylist(), default=str).encode()
+    message = json.dumps(rows.to_arrow(dataset.network.stations).to_pylist(), default=str).encode()
     began = time.perf_counter()
     assert daemon.ask(b"records", message)["accepted"] == len(rows)
     while daemon.json("/api/status")["backlog"]:

@@ -22,11 +22,14 @@ lazy from feeds.arrays import FOREVER, NEVER
 lazy from feeds.dataset import read_dataset
 lazy from feeds.stamps import boundary
 lazy from replay import display
+lazy from replay.check.check import check as run_check
+lazy from replay.check.report import show_check, write_check
 lazy from replay.demo import demo as run_demo
 lazy from replay.evaluation.evaluate import evaluate as run_evaluation
 lazy from replay.evaluation.report import write_report
 lazy from replay.evaluation.summary import summarise
 lazy from replay.features import write_features
+lazy from replay.imports import import_files, show_import
 lazy from replay.score import write_scores
 lazy from replay.send import replay as send_dataset
 lazy from replay.simulate import simulate as write_simulation
@@ -74,6 +77,45 @@ def simulate(
     """Write a simulated freeway as a dataset."""
     records, crashes = write_simulation(out, stations=stations, days=days, seed=seed)
     display.say(f"Wrote {records:,} simulated records and {crashes:,} crashes to {out}.")
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files, zips or folders.")],
+    out: Annotated[Path, Option(help="The dataset folder to make or add to.")],
+    form: Annotated[
+        str, Option("--format", metavar="NAME", help="Such as pems-raw. Default: recognised.")
+    ] = "",
+    timezone: Annotated[
+        str, Option(metavar="ZONE", help="Of stamps with no offset, such as America/Chicago.")
+    ] = "",
+    mapping: Annotated[Path | None, Option(help="What a table's columns mean, in TOML.")] = None,
+    road: Annotated[list[str] | None, Option(help="Keep only the records of this road.")] = None,
+    start: Annotated[str, Option(metavar="DATE", help="When a simulation begins.")] = "2000-01-01",
+    config: Config = None,
+) -> None:
+    """Turn PeMS, IRIS or SUMO files, or any other tables, into a dataset."""
+    account = import_files(
+        files,
+        out,
+        load_settings(config),
+        form=form,
+        timezone=timezone,
+        mapping=mapping,
+        roads=road or (),
+        start=start,
+    )
+    show_import(account, out)
+
+
+@app.command()
+def check(folder: Folder, out: Report = Path("check-report"), config: Config = None) -> None:
+    """Say what a dataset covers, which detectors have failed, and whether it can be trained on."""
+    settings = load_settings(config)
+    result = run_check(read_dataset(folder, settings.feed), settings)
+    show_check(result.summary)
+    write_check(result, out)
+    display.say(f"Wrote report.html and summary.json to {out}.")
 
 
 @app.command()

@@ -39,6 +39,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No crash report or heartbeat, so error rates and learning are paused
+      - alert: CrashcastSourceStale
+        expr: crashcast_source_stale == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.source }} brings nothing new"
+      - alert: CrashcastSourceFailing
+        expr: crashcast_source_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} cannot fetch or read its input. /api/status gives the cause"
       - alert: CrashcastRecordsRejected
         expr: >
           rate(crashcast_records_total{outcome="rejected"}[15m])

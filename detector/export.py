@@ -1,4 +1,4 @@
-"""Alarms as CSV that is safe to open in a spreadsheet."""
+"""CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -6,16 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
-def spreadsheet(columns: Sequence[str], alarms: Iterable[Mapping[str, Any]]) -> str:
+def spreadsheet(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     text = io.StringIO()
     table = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     table.writeheader()
-    for alarm in alarms:
-        first, last = alarm["mileposts"]
-        row = {**alarm, "first_milepost": first, "last_milepost": last}
-        row["stations"] = " ".join(alarm["stations"])
-        table.writerow({name: _inert(value) for name, value in row.items()})
+    table.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
+
+
+def alarm_row(alarm: Mapping[str, Any]) -> dict[str, Any]:
+    first, last = alarm["mileposts"]
+    stations = " ".join(alarm["stations"])
+    return {**alarm, "first_milepost": first, "last_milepost": last, "stations": stations}
 
 
 def _inert(value: object) -> object:

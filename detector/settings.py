@@ -3,13 +3,20 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from detector.classifiers import CLASSIFIERS, ModelSettings
 from detector.combinations import LONGEST
 from detector.risk.hazard import PRIORS
 from feeds.errors import BadInput, explain
-from feeds.settings import FeedSettings, Section, read_toml
+from feeds.settings import FeedSettings, Section, Zone, read_toml
 
 DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
 MODELS = (*CLASSIFIERS, *PRIORS)
@@ -110,6 +117,36 @@ class OutputSettings(Section):
     send_historical: bool = False
 
 
+class SourceSettings(Section):
+    kind: str
+    name: str = Field(default="", max_length=100)
+    timezone: Zone = ""
+    stale_after: float = Field(default=5, gt=0)
+
+
+class IrisSource(SourceSettings):
+    kind: Literal["iris"]
+    url: HttpUrl
+    poll: float = Field(default=10, ge=0.1, le=3600)
+
+
+class PemsSource(SourceSettings):
+    kind: Literal["pems"]
+    listen: str
+    senders: tuple[IPvAnyNetwork, ...] = ()
+
+
+class FolderSource(SourceSettings):
+    kind: Literal["folder"]
+    path: Path
+    format: str = ""
+    mapping: AnyPath = ""
+    poll: float = Field(default=2, ge=0.1, le=3600)
+
+
+type AnySource = Annotated[IrisSource | PemsSource | FolderSource, Field(discriminator="kind")]
+
+
 class Settings(Section):
     operator_model: str = ""
     hourly_cap: int = Field(default=6, ge=1)
@@ -122,6 +159,16 @@ class Settings(Section):
     labels: LabelSettings = LabelSettings()
     daemon: DaemonSettings = DaemonSettings()
     outputs: OutputSettings = OutputSettings()
+    sources: tuple[AnySource, ...] = Field(default=(), max_length=100)
+
+    @field_validator("sources")
+    @classmethod
+    def _named_apart(cls, sources: tuple[AnySource, ...]) -> tuple[AnySource, ...]:
+        named = (each.name or f"{each.kind}-{number}" for number, each in enumerate(sources, 1))
+        if len(set(names := list(named))) < len(sources):
+            raise ValueError("two have the same name")
+        pairs = zip(sources, names, strict=True)
+        return tuple(each.model_copy(update={"name": name}) for each, name in pairs)
 
     @field_validator("operator_model")
     @classmethod
@@ -152,8 +199,13 @@ def load_settings(path: Path | None = None) -> Settings:
     settings = read_toml(path, Settings) if given else Settings()
     if not settings.daemon.model and (path.parent / DEFAULT_MODEL).exists():
         settings = settings.with_daemon(model=DEFAULT_MODEL)
-    paths = {name: value for name, value in settings.daemon if isinstance(value, Path)}
-    return settings.with_daemon(**{k: path.parent / v.expanduser() for k, v in paths.items()})
+
+    def beside[T: Section](section: T) -> T:
+        paths = {k: path.parent / v.expanduser() for k, v in section if isinstance(v, Path)}
+        return section.model_copy(update=paths)
+
+    placed = {"daemon": beside(settings.daemon), "sources": tuple(map(beside, settings.sources))}
+    return settings.model_copy(update=placed)
 
 
 def _given(changes: dict[str, Any]) -> dict[str, Any]:

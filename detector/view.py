@@ -1,6 +1,6 @@
 """What an operator is shown of one corridor: its last hours, and which detectors have failed."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,18 +8,20 @@ from detector.scorer import Scores
 from feeds.arrays import FOREVER, HOUR, MINUTE, NEVER, Bools, Floats, Ints
 from feeds.durable import Durable
 from feeds.grid import Block
+from feeds.health.rules import RULES
 from feeds.records import MEASURES, SLOTS
 from feeds.stations import Corridor
 
 SPAN = 2 * HOUR
 LAYERS = (*MEASURES, "score", "multiple")
 SILENT_AFTER = 10 * MINUTE  # or two steps, if that is longer
+FAULTS = ("silent", "unusable", *RULES[1:])
 
 
 class Failure(NamedTuple):
     station: str
     lane: int  # 0 is the whole station
-    fault: Literal["silent", "unusable"]
+    fault: str  # one of FAULTS
     last_good: int  # NEVER if it has given no reading
 
 
@@ -30,6 +32,8 @@ class View(Durable):
     _first: int
     _reported_at: Ints  # [station, lane]
     _usable_at: Ints
+    _rules: Ints  # that each failed by, when it last reported
+    estimated: Bools  # the stations whose newest speed was estimated
 
     def __init__(self, corridor: Corridor, step: int) -> None:
         self.step = step
@@ -38,6 +42,8 @@ class View(Durable):
         self._stations, self._lanes = corridor.stations, corridor.lanes
         self._model, self._first = "", FOREVER
         self._reported_at, self._usable_at = np.full((2, len(corridor), SLOTS), NEVER)
+        self._rules = np.zeros((len(corridor), SLOTS), np.int8)
+        self.estimated = np.zeros(len(corridor), bool)
 
     def add(self, block: Block, scores: Scores, model: str) -> None:
         start = block.times[-1] - SPAN
@@ -49,9 +55,12 @@ class View(Durable):
         self.layers = np.concatenate([self.layers[:, old], layers], axis=1)
         self.times = np.concatenate([self.times[old], block.times[new]])
         self._first = min(self._first, int(block.times[0]))
-        for newest, rows in ((self._reported_at, block.reported), (self._usable_at, block.usable)):
-            last = block.times[len(rows) - 1 - rows[::-1].argmax(axis=0)]
-            np.copyto(newest[:, : rows.shape[-1]], last, where=rows.any(axis=0))
+        times = np.broadcast_to(block.times[:, None, None], block.reported.shape)
+        _keep_newest(self._reported_at, times, block.reported)
+        _keep_newest(self._usable_at, times, block.usable)
+        _keep_newest(self._rules, block.failed, block.reported)
+        timed = ~np.isnan(block.values[2, ..., :1])
+        _keep_newest(self.estimated[:, None], block.estimated[..., :1], timed)
 
     @property
     def coverage(self) -> float:
@@ -59,14 +68,15 @@ class View(Durable):
         return float((self._usable_at[:, 0] > max(self._recently, NEVER)).mean())
 
     def failures(self) -> list[Failure]:
-        if self._recently < self._first:
-            return []
-        failed = self._detectors() & (self._usable_at <= self._recently)
+        lapsed = (self._usable_at <= self._recently) & (self._recently >= self._first)
+        failed = (self._detectors() & lapsed) | (self._rules > 0)
         return [
             Failure(
                 self._stations[station],
                 lane,
-                "unusable" if self._reported_at[station, lane] > self._recently else "silent",
+                RULES[self._rules[station, lane]] or "unusable"
+                if self._reported_at[station, lane] > self._recently
+                else "silent",
                 int(self._usable_at[station, lane]),
             )
             for station, lane in np.argwhere(failed).tolist()
@@ -83,3 +93,10 @@ class View(Durable):
         detectors = (heard | (np.arange(SLOTS) <= self._lanes[:, None])) & by_lane[:, None]
         detectors[:, 0] = ~by_lane
         return np.asarray(detectors)
+
+
+def _keep_newest(newest: Ints | Bools, values: Ints | Bools, rows: Bools) -> None:
+    """For each station and lane, the value in the last of these rows, if there is one."""
+    last = len(rows) - 1 - rows[::-1].argmax(axis=0)
+    found = np.take_along_axis(values, last[None], axis=0)[0]
+    np.copyto(newest[:, : rows.shape[-1]], found, where=rows.any(axis=0))

@@ -12,7 +12,7 @@ import numpy as np
 from detector.combinations import Feature, Level
 from feeds.arrays import MINUTE, NEVER, Floats, Ints, steps_in
 from feeds.durable import Durable
-from feeds.grid import Block
+from feeds.grid import Steps
 from feeds.records import MEASURES
 
 _LANES = frozendict(station=slice(0, 1), lane=slice(1, None), all=slice(None))
@@ -41,7 +41,7 @@ class Windows(Durable):
         self._tail = None
         self._newest = NEVER
 
-    def push(self, block: Block) -> Frame:
+    def push(self, block: Steps) -> Frame:
         rows = self._reach + spread(block.times, self._newest, self._step, self._reach)
         measures, _, stations, lanes = block.values.shape
         width = lanes if self._tail is None else max(lanes, self._tail.shape[-1])

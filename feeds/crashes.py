@@ -1,10 +1,11 @@
 """Crash reports, with their corrections and withdrawals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from feeds.arrays import MINUTE, NEVER
 from feeds.settings import FeedSettings
@@ -37,6 +38,11 @@ class Report:
 
     def to_row(self) -> dict[str, Any]:
         return vars(self) | {"time": iso(self.time), "logged_at": iso(self.logged_at)}
+
+
+def reports_table(reports: list[Report]) -> pa.Table:
+    rows = [report.to_row() for report in reports]
+    return pa.table({field.name: [row[field.name] for row in rows] for field in fields(Report)})
 
 
 def parse_reports(table: Table, feed: FeedSettings) -> list[Report]:

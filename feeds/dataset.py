@@ -1,8 +1,10 @@
 """A dataset: a folder of records and stations, with crashes or cases if it has them."""
 
 import hashlib
+import json
+import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -15,15 +17,16 @@ from feeds.arrays import DAY, FOREVER, NEVER, Ints
 from feeds.cases import Cases, read_cases
 from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
+from feeds.files import replacing
 from feeds.period import check_periods, declared_periods, infer_period
 from feeds.records import COLUMNS, Pile, Records, parse_records
-from feeds.settings import FeedSettings, Section, Zone, known_zone, read_toml
-from feeds.stamps import iso
+from feeds.settings import FeedSettings, Section, Zone, read_toml
+from feeds.stamps import column_zone, date_order, iso
 from feeds.stations import Network, read_stations
 from feeds.table import Table
 from feeds.table_files import SUFFIXES, read_pieces
 
-PIECE_ROWS = 2**18
+log = logging.getLogger(__name__)
 
 
 class Description(Section):
@@ -37,6 +40,10 @@ class Description(Section):
     def of(cls, folder: Path) -> Self:
         path = folder / "dataset.toml"
         return read_toml(path, cls) if path.exists() else cls()
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / "dataset.toml", synced=True) as scratch:
+            scratch.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in self))
 
     def applied_to(self, feed: FeedSettings) -> FeedSettings:
         return feed.model_copy(update={"timezone": self.timezone or feed.timezone})
@@ -85,6 +92,16 @@ class Dataset:
             raise BadInput(f"{self.folder}: no records then; they run from {first} to {last}")
         return replace(self, records=kept, start=start, end=end)
 
+    def placed(self) -> Self:
+        """Without stations of unknown place, whose lack of crashes would flatter any model."""
+        corridors = self.network.corridors
+        kept = {number: part for number, part in self.records.items() if corridors[number].placed}
+        if not kept:
+            raise BadInput(f"{self.folder}: no station has a place; import their station list")
+        if left_out := len(self.records) - len(kept):
+            log.warning("stations with no place, left out: %d", left_out)
+        return replace(self, records=kept)
+
     def reports(self) -> list[Report] | None:
         """The crash log as it stood at `end`, or None where the dataset has no log."""
         if (path := _find(self.folder, "crashes")) is None:
@@ -109,9 +126,10 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     description = Description.of(folder)
     network = read_stations(_need(folder, "stations"))
     source = _need(folder, "records")
-    pieces = (*read_pieces(path, COLUMNS, rows=PIECE_ROWS) for path in _files(source))
+    pieces = (*_pieces(path, feed) for path in _files(source))
     first = list(islice(pieces, 1))
-    zone = description.timezone or "".join(map(_column_zone, first)) or feed.timezone
+    own_zone = "".join(column_zone(table, "time") for table, _ in first)
+    zone = description.timezone or own_zone or feed.timezone
     feed = feed.model_copy(update={"timezone": zone})
     records, rows = _gather(chain(first, pieces), network, feed)
     if not rows:
@@ -127,13 +145,22 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     return Dataset(folder, feed, simulated, network, periods, records, duplicates, identity)
 
 
+def _pieces(path: Path, feed: FeedSettings) -> Iterator[tuple[Table, str]]:
+    """Each with the order of day and month, which any part of the file may settle."""
+    order: str = feed.date_order
+    if not order and path.suffix.lower() != ".parquet":
+        order = date_order(table.words("time")[0] for table in read_pieces(path, COLUMNS))
+    return ((table, order) for table in read_pieces(path, COLUMNS))
+
+
 def _gather(
-    pieces: Iterable[Table], network: Network, feed: FeedSettings
+    pieces: Iterable[tuple[Table, str]], network: Network, feed: FeedSettings
 ) -> tuple[dict[int, Records], int]:
     """Each corridor's records in order, and how many rows were read."""
 
-    def split(table: Table) -> list[tuple[int, Records]]:
-        records = parse_records(table, network, feed)
+    def split(piece: tuple[Table, str]) -> list[tuple[int, Records]]:
+        table, order = piece
+        records = parse_records(table, network, feed.model_copy(update={"date_order": order}))
         table.check()
         return list(records.by_corridor(network))
 
@@ -163,18 +190,9 @@ def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints
             raise BadInput("its stamps show no regular period; set feed.period")
         periods = np.where(declared > 0, declared, period)
     for part in parts:
-        check_periods(part, network, periods, declared)
+        check_periods(part, network.stations, periods, declared)
     # A station with neither records nor a period must not coarsen the grid.
     return np.where(periods > 0, periods, periods.max())
-
-
-def _column_zone(table: Table) -> str:
-    """A fixed offset, such as -05:00, is not a zone."""
-    zone = getattr(table.column("time").type, "tz", None) or ""
-    try:
-        return known_zone(zone)
-    except ValueError:
-        return ""
 
 
 def _find(folder: Path, table: str) -> Path | None:

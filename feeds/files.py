@@ -21,12 +21,16 @@ def read_text(path: Path, *, limit: int) -> str:
         raise BadInput(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     if len(content) > limit:
         raise BadInput(f"{path}: larger than the limit of {limit >> 20:,} MiB")
+    return content.decode(encoding_of(content, str(path)))
+
+
+def encoding_of(content: bytes, source: str) -> str:
     # A table of figures is not prose, so no amount of "mess" rules an encoding out.
     encodings = ["utf_8", "utf_16", "cp1252"]
     text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings).best()
     if text is None:
-        raise BadInput(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+        raise BadInput(f"{source}: not text in UTF-8, UTF-16 or Windows-1252")
+    return text.encoding.replace("utf_8", "utf_8_sig")
 
 
 @contextmanager

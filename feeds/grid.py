@@ -11,8 +11,10 @@ import numpy as np
 
 from feeds.arrays import MINUTE, Bools, Floats, Ints, ratio
 from feeds.durable import Durable
+from feeds.health.readings import Oddities, clean
+from feeds.health.rules import Health
+from feeds.health.single_loops import SingleLoops
 from feeds.period import JITTER
-from feeds.readings import clean
 from feeds.records import Records
 from feeds.settings import FeedSettings
 from feeds.stations import MAX_LANES, Corridor
@@ -59,12 +61,20 @@ class Site:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """The steps that hold records. Lane 0 is the whole station; volume is vehicles a minute."""
+class Steps:
+    """Lane 0 is the whole station; volume is vehicles a minute."""
 
     times: Ints  # the end of each step
     values: Floats  # [measure, time, station, lane]
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Steps):
+    """The steps that hold records, with what is known of their detectors."""
+
     reported: Bools  # [time, station, lane]
+    failed: Ints  # likewise: the rule by which a detector is left out, or 0
+    estimated: Bools  # likewise: where the speed comes from volume and occupancy
 
     @cached_property
     def usable(self) -> Bools:
@@ -77,12 +87,17 @@ class Grid(Durable):
 
     faults: Counter[str]
     _lanes: Ints
+    _health: Health
+    _loops: SingleLoops
 
     def __init__(self, site: Site) -> None:
         self.faults = Counter()
         self.site = site
         self._corridor = site.corridor
         self._lanes = site.corridor.lanes
+        periods = site.periods[site.corridor.span]
+        self._health = Health(site.corridor, periods, site.step, site.feed.health)
+        self._loops = SingleLoops(site.corridor, site.feed)
 
     def place(self, records: Records) -> Block:
         # A fixed order of addition makes the result the same however the rows arrived.
@@ -93,7 +108,7 @@ class Grid(Durable):
         declared = self._corridor.lanes
         whole = np.where(declared > 0, declared, MAX_LANES).take(station)
         covers = np.where(records.lane > 0, 1, whole)
-        volume, occupancy, speed = clean(records, period, covers, self.site.feed, self.faults)
+        volume, occupancy, speed, odd = clean(records, period, covers, self.site.feed, self.faults)
         flow = volume * MINUTE / period
 
         shape = (len(times), len(self._corridor), int(records.lane.max()) + 1)
@@ -126,9 +141,23 @@ class Grid(Durable):
         if crowded.any():
             self.faults["volume_period_too_short"] += int(crowded.sum())
             values[0, crowded] = np.nan
+        failed = self._health.faults(values, parts, Oddities(*map(count, odd)))
+        if failed.any():
+            values[:, failed > 0] = np.nan
+            for each in speeds:
+                each[failed > 0] = 0
+        estimated = np.zeros(shape, bool)
+        estimates = self._loops.speeds(values, lambda: count(np.isnan(records.speed)) > 0)
+        if estimates is not None:
+            estimated = estimates == estimates
+            values[2, estimated] = speed = estimates[estimated]
+            vehicles = total(volume)[estimated]
+            for each, part in zip(speeds, (vehicles * speed, vehicles, speed, 1, 0), strict=True):
+                each[estimated] = np.asarray(part)
         if shape[2] > 1:
+            estimated[..., 0] |= np.isnan(values[2, ..., 0]) & estimated.any(axis=-1)
             self._add_stations(values, speeds, reported)
-        return Block(times, values, reported)
+        return Block(times, values, reported, failed, estimated)
 
     def _add_stations(self, values: Floats, speeds: list[Floats | Ints], reported: Bools) -> None:
         """Fill lane 0 from the lanes, wherever the feed gave no reading for the whole station."""

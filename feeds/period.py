@@ -1,6 +1,7 @@
 """How long a record's period is, and which step of the grid suits it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def infer_period(records: Records, *, grace: int, final: bool) -> int:
     return _usual(gaps)
 
 
-def check_periods(records: Records, network: Network, periods: Ints, declared: Ints) -> None:
+def check_periods(records: Records, names: Sequence[str], periods: Ints, declared: Ints) -> None:
     """Refuse a station whose stamps belie its period, as its volumes would be misread."""
     # A tenth of a long record is enough to tell.
     starts = range(0, len(records), 10 * _STRETCH)
@@ -62,7 +63,7 @@ def check_periods(records: Records, network: Network, periods: Ints, declared: I
         # Stamps further apart than a declared period are only missing records.
         if usual and (usual < periods[number] or (usual > periods[number] > declared[number])):
             raise BadInput(
-                f"station {network.stations[number]} reports every {usual} s, not every "
+                f"station {names[number]} reports every {usual} s, not every "
                 f"{periods[number]} s; give its period in the stations table"
             )
 

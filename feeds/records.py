@@ -18,6 +18,9 @@ MEASURES = ("volume", "occupancy", "speed")
 COLUMNS = ("time", "station", *MEASURES)
 SLOTS = MAX_LANES + 1  # detectors at a station: its lanes, and lane 0 for the whole
 
+# An offset and not a zone, so that dataset.toml or the configuration gives the zone.
+STORED_TIME = pa.timestamp("ms", "+00:00")
+
 _TYPES = ("int64", "int32", "int8", "float32", "float32", "float32")
 
 
@@ -74,14 +77,24 @@ class Records:
         for number in np.flatnonzero(sizes).tolist():
             yield number, self[order[ends[number] - sizes[number] : ends[number]]]
 
-    def to_arrow(self, network: Network, zone: str = "UTC") -> pa.Table:
-        numbers, index = np.unique(self.station, return_inverse=True)
-        names = pa.array([network.stations[number] for number in numbers.tolist()], pa.string())
+    def conflicts(self) -> int:
+        """How many rows repeat the station, lane and time of the one before, with other values."""
+        rows = self[np.argsort(self._key, kind="stable")]
+        values = np.nan_to_num([rows.volume, rows.occupancy, rows.speed], nan=-1)
+        return int(((np.diff(rows._key) == 0) & (np.diff(values) != 0).any(axis=0)).sum())
+
+    def to_arrow(self, stations: Sequence[str]) -> pa.Table:
+        """`stations` has the name for each number."""
+        used = np.bincount(self.station) > 0
+        index = (np.cumsum(used, dtype=np.int32) - 1).take(self.station)
+        names = pa.array(
+            [stations[number] for number in np.flatnonzero(used).tolist()], pa.string()
+        )
         return pa.table(
             vars(self)
             | {
-                "time": pa.array(self.time, pa.timestamp("s", zone)),
-                "station": pa.DictionaryArray.from_arrays(index.astype(np.int32), names),
+                "time": pa.array(self.time, pa.timestamp("s", "UTC")),
+                "station": pa.DictionaryArray.from_arrays(index, names),
             }
         )
 

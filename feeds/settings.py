@@ -38,6 +38,24 @@ type Zone = Annotated[str, AfterValidator(known_zone)]
 type Period = Annotated[int, AfterValidator(_known_period)]
 
 
+type _Span = Annotated[int, Field(ge=1, le=100_000)]  # minutes
+
+
+class HealthSettings(Section):
+    enabled: bool = True
+    stuck_occupancy: float = Field(default=95, gt=50, le=100)
+    stuck_minutes: _Span = 2
+    stuck_alone_minutes: _Span = 60
+    stuck_recovery: _Span = 5
+    dead_minutes: _Span = 240
+    flat_minutes: _Span = 240
+    belied_minutes: _Span = 30
+    uncounted_share: float = Field(default=0.02, ge=0, le=1)
+    unseen_share: float = Field(default=0.5, ge=0, le=1)
+    intermittent_minutes: _Span = 10
+    recovery: _Span = 30
+
+
 class FeedSettings(Section):
     timezone: Zone = ""
     date_order: Literal["", "month-first", "day-first"] = ""
@@ -46,6 +64,8 @@ class FeedSettings(Section):
     max_ahead: int = Field(default=600, ge=0)
     max_speed: float = Field(default=120, gt=0)
     max_flow: float = Field(default=4500, gt=0)
+    field_length: float = Field(default=22, ge=0, le=100)
+    health: HealthSettings = HealthSettings()
 
 
 def read_toml[T: Section](path: Path, shape: type[T]) -> T:

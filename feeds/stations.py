@@ -15,6 +15,7 @@ from feeds.table_files import read_table
 
 MAX_LANES = 15
 MAX_STATIONS = 500_000
+UNPLACED = "unplaced "  # and its name: the road of an imported station that no list has placed
 
 _DIRECTIONS = frozendict(
     {
@@ -37,6 +38,7 @@ class Corridor:
     mileposts: Floats
     lanes: Ints  # 0 where not declared
     first: int  # the network's number for its first station
+    field_lengths: Floats  # feet of a vehicle and a loop together; NaN where not declared
 
     def __len__(self) -> int:
         return len(self.stations)
@@ -46,13 +48,17 @@ class Corridor:
         return f"{self.road} {self.direction}"
 
     @property
+    def placed(self) -> bool:
+        return not self.road.startswith(UNPLACED)
+
+    @property
     def span(self) -> slice:
         """Its part of an array over the network's stations."""
         return slice(self.first, self.first + len(self))
 
     def miles_past(self, milepost: float) -> Floats:
         """How far each station lies downstream of a place. Rounded, so that a mile is a mile."""
-        return np.round((self.mileposts - milepost) * _sign(self.direction), 6)
+        return np.round((self.mileposts - milepost) * sign(self.direction), 6)
 
     def pairs(self, reach: float) -> tuple[Ints, Ints, Floats]:
         """Each station with each within `reach` miles, and how far downstream the second lies."""
@@ -90,7 +96,7 @@ class Network:
     def named(self, name: str) -> int:
         """The corridor with a name such as I-24 W."""
         road, _, direction = name.rpartition(" ")
-        if (number := self.corridor(road, _DIRECTIONS.get(direction.lower(), ""))) is None:
+        if (number := self.corridor(road, direction_of(direction))) is None:
             example = quoted(self.corridors[0].name)
             raise BadInput(f"no corridor is named {quoted(name)}; one is {example}")
         return number
@@ -100,6 +106,7 @@ class Network:
 
     def to_arrow(self, periods: Ints) -> pa.Table:
         own = [self.corridors[number] for number in self.corridor_of.tolist()]
+        feet = np.concatenate([corridor.field_lengths for corridor in self.corridors])
         return pa.table(
             {
                 "station": self.stations,
@@ -111,6 +118,7 @@ class Network:
                 "segment": self.segments,
                 "latitude": pa.array(self.coordinates[:, 0], from_pandas=True),
                 "longitude": pa.array(self.coordinates[:, 1], from_pandas=True),
+                "field_length": pa.array(feet, from_pandas=True),
             }
         )
 
@@ -122,55 +130,82 @@ class Network:
         return numbers
 
 
+def direction_of(word: str) -> str:
+    """
+    >>> direction_of("North-bound"), direction_of("W/B"), direction_of("up")
+    ('N', 'W', '')
+    """
+    return _DIRECTIONS.get("".join(filter(str.isalnum, word.lower())), "")
+
+
 def places(table: Table) -> tuple[list[str], list[str], Floats]:
     """The road, direction and milepost of each row."""
-    roads = table.texts("road", required=True)
-    directions = [_DIRECTIONS.get(word.lower(), "") for word in table.texts("direction")]
-    unknown = np.array([not direction for direction in directions], bool)
-    table.reject(unknown, "direction", "is not N, E, S, W, increasing or decreasing")
-    # Single precision would make 53.3 into 53.299999.
-    mileposts = table.numbers("milepost").astype(str).astype(float)
+    roads, ways = table.texts("road", required=True), directions(table, "direction")
+    mileposts = table.decimals("milepost")
     table.reject(~(np.abs(mileposts) < 1e5), "milepost", "is not a distance in miles")
-    return roads, directions, mileposts
+    return roads, ways, mileposts
+
+
+def directions(table: Table, name: str) -> list[str]:
+    found = list(map(direction_of, table.texts(name)))
+    unknown = np.array([not direction for direction in found], bool)
+    table.reject(unknown, name, "is not N, E, S, W, increasing or decreasing")
+    return found
+
+
+def periods(table: Table) -> Ints:
+    seconds = table.integers("period", most=PERIODS[-1])
+    table.reject(~np.isin(seconds, (0, *PERIODS)), "period", f"is not one of {PERIODS} seconds")
+    return seconds
+
+
+def field_lengths(table: Table) -> Floats:
+    feet = table.decimals("field_length")
+    table.reject((feet <= 0) | (feet > 100), "field_length", "is not a length of up to 100 feet")
+    return feet
 
 
 def read_stations(path: Path) -> Network:
-    table = read_table(path, ("station", "road", "direction", "milepost"))
+    return parse_stations(read_table(path, ("station", "road", "direction", "milepost")))
+
+
+def parse_stations(table: Table) -> Network:
     if not 0 < len(table) <= MAX_STATIONS:
-        raise BadInput(f"{path}: {len(table):,} stations, but it needs 1 to {MAX_STATIONS:,}")
+        table.check()
+        needed = f"1 to {MAX_STATIONS:,}"
+        raise BadInput(f"{table.source}: {len(table):,} stations, but it needs {needed}")
     names = table.texts("station", required=True)
-    roads, directions, mileposts = places(table)
+    roads, ways, mileposts = places(table)
     lanes = table.integers("lanes", most=MAX_LANES)
-    periods = table.integers("period", most=PERIODS[-1])
-    table.reject(~np.isin(periods, (0, *PERIODS)), "period", f"is not one of {PERIODS} seconds")
+    seconds, feet = periods(table), field_lengths(table)
     repeated = np.ones(len(table), bool)
     repeated[np.unique(names, return_index=True)[1]] = False
     table.reject(repeated, "station", "is listed twice")
     table.check()
 
     def road_of(row: int) -> tuple[str, str]:
-        return roads[row].casefold(), directions[row]
+        return roads[row].casefold(), ways[row]
 
     order = sorted(
         range(len(table)),
-        key=lambda row: (road_of(row), mileposts[row] * _sign(directions[row]), names[row]),
+        key=lambda row: (road_of(row), mileposts[row] * sign(ways[row]), names[row]),
     )
     corridors = []
     first = 0
     for (_, direction), group in groupby(order, road_of):
         rows = list(group)
         stations = tuple(names[row] for row in rows)
-        corridors.append(
-            Corridor(roads[rows[0]], direction, stations, mileposts[rows], lanes[rows], first)
-        )
+        layout = (mileposts[rows], lanes[rows], first, feet[rows])
+        corridors.append(Corridor(roads[rows[0]], direction, stations, *layout))
         first += len(rows)
     segments = table.texts("segment")
     # Past the check, as only an output that needs coordinates has cause to refuse bad ones.
     coordinates = np.stack([table.numbers("latitude"), table.numbers("longitude")], 1, dtype=float)
     coordinates[~(np.abs(coordinates) <= (90, 180)).all(axis=1)] = np.nan
     segments = [segments[row].lower() for row in order]
-    return Network(corridors, periods[order], segments, coordinates[order])
+    return Network(corridors, seconds[order], segments, coordinates[order])
 
 
-def _sign(direction: str) -> int:
+def sign(direction: str) -> int:
+    """Whether mileposts grow or fall along it."""
     return 1 if direction in ("N", "E", "increasing") else -1

@@ -1,7 +1,7 @@
 """A table on its way in, from a file or the wire, with the rows found bad so far."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,15 @@ from feeds.errors import BadInput
 
 MAX_ERRORS = 20
 
+type _Rejection = tuple[Ints, str, str | Callable[[int], str]]  # rows, column and cause
+
 _BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
 _TRUTH = frozendict(
     dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1.0)
     | dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), 0.0)
 )
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.I)
+_THOUSANDS = frozendict({".": ",", ",": "."})
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -35,6 +38,10 @@ def quoted(value: object) -> str:
     return repr(text[:60] + "..." * (len(text) > 60))
 
 
+class Unsettled(ValueError):
+    """A cell has two meanings, between which a setting must choose. It is not just one bad row."""
+
+
 class Table:
     """Gives columns as arrays. A bad cell marks its row in `bad`, and harms no other row."""
 
@@ -44,9 +51,13 @@ class Table:
         self.source = source
         self.data = data.rename_columns([column_name(name) for name in data.column_names])
         self.bad: Bools = np.zeros(len(data), bool)
+        self.unread: list[str] = []  # a message for each line that made no row
+        self.unsettled = ""  # the first message of that kind
+        self.decimal = ""  # the decimal mark, if it was declared
+        self.missing: frozenset[float | str] = frozenset()  # codes for it, in lower case
         self._lines = lines
         self._first_row = first_row
-        self._errors: list[tuple[int, str]] = []
+        self._rejections: list[_Rejection] = []
 
     def __len__(self) -> int:
         return len(self.bad)
@@ -67,28 +78,48 @@ class Table:
 
     def reject(self, rows: Bools, name: str, cause: str | Callable[[int], str]) -> None:
         """Mark rows as bad for their cell in column `name`. A row keeps its first cause."""
-        if not rows.any():
-            return
-        for row in np.flatnonzero(rows & ~self.bad)[:MAX_ERRORS].tolist():
-            place = (
-                f"row {self._first_row + row}"
-                if self._lines is None
-                else f"line {self._lines[row]}"
-            )
-            cell = self.column(name).slice(row, 1).cast(pa.large_string())[0].as_py()
-            why = cause if isinstance(cause, str) else cause(row)
-            what = f"{quoted(cell)} {why}" if cell and cell.strip() else "is empty"
-            self._errors.append((row, f"{self.source}, {place}: {name} {what}"))
-        self.bad |= rows
+        if rows.any() and (rows := rows & ~self.bad).any():
+            self._rejections.append((np.flatnonzero(rows), name, cause))
+            self.bad |= rows
 
-    def errors(self) -> list[str]:
-        return [message for _, message in sorted(self._errors)[:MAX_ERRORS]]
+    def place(self, row: int) -> str:
+        where = (
+            f"row {self._first_row + row}" if self._lines is None else f"line {self._lines[row]}"
+        )
+        return f"{self.source}, {where}"
+
+    def errors(self, most: int = MAX_ERRORS) -> list[str]:
+        first = [(row, each) for each in self._rejections for row in each[0][:most].tolist()]
+        first.sort(key=lambda error: error[0])
+        return [*self.unread, *(self._message(*error) for error in first[:most])][:most]
+
+    def causes(self) -> Iterator[tuple[str, int, str]]:
+        """Each cause, with its number of rows and the message of the first."""
+        if self.unread:
+            yield "too many or too few fields", len(self.unread), self.unread[0]
+        for rejection in self._rejections:
+            rows, name, cause = rejection
+            why = cause if isinstance(cause, str) else cause(rows[0])
+            yield f"{name} {why}", len(rows), self._message(rows[0], rejection)
 
     def check(self) -> None:
         """Refuse the whole table if any row is bad."""
-        if count := int(self.bad.sum()):
+        if count := int(self.bad.sum()) + len(self.unread):
             more = f" (one of at least {count:,} bad rows)" * (count > 1)
             raise BadInput(self.errors()[0] + more)
+
+    def put(self, name: str, column: pa.Array | list[str]) -> None:
+        """Add a column, in place of any of that name."""
+        kept = [number for number, other in enumerate(self.data.column_names) if other != name]
+        array = pa.array(column, pa.string()) if isinstance(column, list) else column
+        self.data = self.data.select(kept).append_column(name, array)
+
+    def _message(self, row: int, rejection: _Rejection) -> str:
+        _, name, cause = rejection
+        cell = self.column(name).slice(row, 1).cast(pa.large_string())[0].as_py()
+        why = cause if isinstance(cause, str) else cause(row)
+        what = f"{quoted(cell)} {why}" if cell and cell.strip() else "is empty"
+        return f"{self.place(row)}: {name} {what}"
 
     def column(self, name: str) -> pa.Array:
         if self.data.column_names.count(name) > 1:
@@ -104,13 +135,26 @@ class Table:
             words = column.dictionary.cast(pa.large_string()).to_pylist()
         except pa.ArrowException as error:
             raise BadInput(f"{self.source}: column {name} holds {column.type}") from error
-        index = pc.fill_null(column.indices.cast(pa.int32()), len(words)).to_numpy()
+        index = column.indices.cast(pa.int32())
+        index = (pc.fill_null(index, len(words)) if index.null_count else index).to_numpy()
         return [(word or "").strip() for word in words] + [""], index
+
+    def blank(self, name: str) -> Bools:
+        words, index = self.words(name)
+        return np.array(list(map(self._blank, words))).take(index)
+
+    def _blank(self, word: str) -> bool:
+        return word.lower() in _BLANK or word.lower() in self.missing
+
+    def matching(self, name: str, pattern: str) -> Bools:
+        """The rows whose cell is all this pattern, in any letter case."""
+        words, index = self.words(name)
+        return np.array([bool(re.fullmatch(pattern, word, re.I)) for word in words]).take(index)
 
     def texts(self, name: str, *, required: bool = False) -> list[str]:
         words, index = self.words(name)
         # Otherwise every crash whose id is NULL would be a correction of the one before.
-        words = ["" if word.lower() in _BLANK else word for word in words]
+        words = ["" if self._blank(word) else word for word in words]
         self.reject(np.array([required and not w for w in words])[index], name, "is not a name")
         return [words[each] for each in index.tolist()]
 
@@ -118,31 +162,54 @@ class Table:
         """Each cell through `parse`, whose ValueError rejects the row. A blank cell is NaN."""
         words, index = self.words(name)
         values = np.full(len(words), np.nan)
-        causes = {}
+        causes: dict[tuple[str, bool], list[int]] = {}
         for each, word in enumerate(words):
             try:
-                if word.lower() not in _BLANK:
+                if not self._blank(word):
                     values[each] = parse(word)
             except ValueError as error:
-                causes[each] = str(error)
-        if causes:
-            self.reject(np.isin(index, list(causes)), name, lambda row: causes[int(index[row])])
-        return np.asarray(values[index])
+                causes.setdefault((str(error), isinstance(error, Unsettled)), []).append(each)
+        for (cause, unsettled), faulty in causes.items():
+            rows = np.isin(index, faulty) & ~self.bad
+            self.reject(rows, name, cause)
+            if unsettled and rows.any() and not self.unsettled:
+                self.unsettled = self._message(int(rows.argmax()), self._rejections[-1])
+        return np.asarray(values.take(index))
 
     def numbers(self, name: str, *, count: bool = False) -> Floats:
         """A comma is a decimal mark, except that in a `count` either mark may group thousands."""
+        values = self._numbers(name, count)
+        codes = np.array([code for code in self.missing if not isinstance(code, str)], values.dtype)
+        return (
+            np.asarray(np.where(np.isin(values, codes), np.nan, values)) if len(codes) else values
+        )
+
+    def decimals(self, name: str) -> Floats:
+        """As they were written: single precision would make 53.3 into 53.299999."""
+        values = self.numbers(name)
+        return np.asarray(values if values.dtype == float else values.astype(str), float)
+
+    def _numbers(self, name: str, count: bool) -> Floats:
         column = self.column(name)
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             values = column.to_numpy(zero_copy_only=False)
             return np.asarray(values, np.promote_types(values.dtype, np.float32))
         marked = (word for word in self.words(name)[0] if "," in word or "." in word)
-        unsure = count and all(map(_GROUPED.fullmatch, marked))
+        unsure = count and not self.decimal and all(map(_GROUPED.fullmatch, marked))
+        thousands = _THOUSANDS.get(self.decimal)
 
         def parse(word: str) -> float:
+            if thousands and thousands in word:
+                if not re.fullmatch(rf"-?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\D\d+)?", word):
+                    raise ValueError(f"is not a number with {self.decimal!r} as its decimal mark")
+                word = word.replace(thousands, "")
             if not _NUMBER.fullmatch(word):
                 raise ValueError("is not a plain number")
             if unsure and _GROUPED.fullmatch(word):
-                raise ValueError("may be thousands or a fraction: write counts without a mark")
+                raise Unsettled(
+                    "may be thousands or a fraction: write counts without a mark, "
+                    "or import it with decimal set in the mapping"
+                )
             return float(word.replace(",", "."))
 
         return self.parsed(name, parse)

@@ -1,6 +1,6 @@
 """Results on the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -24,7 +24,7 @@ def say(text: str | Table) -> None:
 def table(*headings: str) -> Table:
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in headings:
-        words = heading in ("model", "threshold")
+        words = heading in ("model", "threshold", "detector", "rule")
         result.add_column(heading, justify="left" if words else "right", no_wrap=words)
     return result
 
@@ -50,6 +50,14 @@ def figure(found: Mapping[str, Any] | float | None, spec: str = ".2f") -> str:
 
 def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """
+    >>> some("abc", 2)
+    'a, b and 1 more'
+    """
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def show_input(dataset: Dataset, faults: Mapping[str, int]) -> None:

@@ -18,7 +18,7 @@ from feeds.stations import Network
 
 
 @contextmanager
-def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(task: str, total: int) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, shown only on a terminal. Call the value to advance it."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from feeds.arrays import Floats, Ints
+from feeds.arrays import Bools, Floats, Ints
 from feeds.files import replacing
 from feeds.stations import Corridor
 
-type Write = Callable[[Corridor, Ints, Ints, list[Floats | Ints]], None]
+type Write = Callable[[Corridor, Ints, Ints, list[Floats | Ints | Bools]], None]
 
 _GROUP_BYTES = 2**25
 
@@ -40,7 +40,7 @@ def station_table(
     ):
 
         def write(
-            corridor: Corridor, times: Ints, stations: Ints, values: list[Floats | Ints]
+            corridor: Corridor, times: Ints, stations: Ints, values: list[Floats | Ints | Bools]
         ) -> None:
             nonlocal size
             names = pa.array(corridor.stations, pa.string()).take(stations)

@@ -19,18 +19,20 @@ def write_scores(
 ) -> tuple[int, Counter[str]]:
     """Write the scores known from `start` to `end`. Gives the rows, and the faults by cause."""
     model = fitted(model, dataset)
-    # Earlier records fill the windows, and teach new stations their normals. So a score does not
-    # depend on where the output starts.
+    # Earlier records show which detectors have failed, fill the windows, and teach new stations
+    # their normals. So a score does not depend on where the output starts.
     learning = model.normals and (model.normals.numbers(dataset.network.stations) < 0).any()
-    reach = model.minutes_read * MINUTE + 2 * model.period
-    dataset = dataset.between(NEVER if learning else start - reach, end)
+    needed = NEVER if learning else start - model.minutes_read * MINUTE - 2 * model.period
+    dataset.between(needed, end)  # refuses a span with no records
+    dataset = dataset.between(NEVER, end)
     columns = dict.fromkeys(model.columns, pa.float32())
     simulated = dataset.simulated or model.training.simulated
     rows, faults = 0, Counter[str]()
     with station_table(out, columns, zone=model.timezone, simulated=simulated) as write:
         for _, grid, blocks in walk(dataset, model.period, "Scoring"):
             corridor = grid.site.corridor
-            for scores in map(Scorer(corridor, model).score, blocks):
+            recent = (block for block in blocks if block.times[-1] > needed)
+            for scores in map(Scorer(corridor, model).score, recent):
                 kept = scores.scored & ((scores.times >= start) & (scores.times <= end))[:, None]
                 row, station = np.nonzero(kept)
                 values = scores.columns

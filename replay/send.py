@@ -123,7 +123,9 @@ def replay(
                 send_reports(int(batch.time.max()) + int(dataset.periods.max()))
                 for at in range(0, len(batch), wire.MAX_ROWS):
                     part = batch[at : at + wire.MAX_ROWS]
-                    client.send("records.arrow", wire.to_arrow(part.to_arrow(dataset.network)))
+                    client.send(
+                        "records.arrow", wire.to_arrow(part.to_arrow(dataset.network.stations))
+                    )
                 advance(len(batch))
             send_reports(FOREVER)
             client.send(wire.END, b"[]")

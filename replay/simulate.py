@@ -39,8 +39,7 @@ def simulate(out: Path, *, stations: int, days: int, seed: int) -> tuple[int, in
     """Write a dataset. Gives how many records and crashes it holds."""
     if out.exists() and any(out.iterdir()) and not Description.of(out).simulated:
         raise BadInput(f"{out}: already holds other files; choose an empty folder")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "dataset.toml").write_text('format_version = 1\ntimezone = "UTC"\nsimulated = true\n')
+    Description(timezone="UTC", simulated=True).save(out)
     random = np.random.default_rng(seed)
     corridors = np.array_split(np.arange(stations), -(-stations // CORRIDOR_STATIONS))
     sites, crashes, rows = [], [], 0

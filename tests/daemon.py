@@ -106,7 +106,7 @@ class Daemon:
         return self.ask(kind.encode(), json.dumps(list(rows)).encode())
 
     def send_records(self, records, network):
-        return self.ask(b"records.arrow", wire.to_arrow(records.to_arrow(network)))
+        return self.ask(b"records.arrow", wire.to_arrow(records.to_arrow(network.stations)))
 
     def get(self, path, **headers):
         return get(self.endpoints["http"] + path, **self.headers | headers)

@@ -35,6 +35,15 @@ def real_data(name):
     return folder
 
 
+def sample(name):
+    """The one file that a pattern finds among the agencies' samples."""
+    folder = ROOT.parent / "shared" / "formats"
+    if not folder.is_dir():
+        pytest.skip(f"the agencies' samples are not at {folder}")
+    (path,) = folder.glob(name)
+    return path
+
+
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
@@ -62,9 +71,8 @@ def at_random_times(dataset, folder, start, seed=0):
 
 def corridor(mileposts=(0.0,), *, lanes=0, direction="N"):
     names = tuple(f"s{number}" for number in range(len(mileposts)))
-    return Corridor(
-        "I-1", direction, names, np.array(mileposts, float), np.full(len(names), lanes), 0
-    )
+    layout = (np.array(mileposts, float), np.full(len(names), lanes), 0, np.full(len(names), NAN))
+    return Corridor("I-1", direction, names, *layout)
 
 
 def site(stations=1, *, period=30, step=60, lanes=0):

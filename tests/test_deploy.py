@@ -59,7 +59,9 @@ def test_a_replay_fills_the_dashboard_and_its_alarms_fire_and_resolve(
     start_daemon, day, model_file, offline, tmp_path
 ):
     manager = free_address()
-    config = f"[outputs]\nalertmanagers = ['http://{manager}']\nsend_historical = true\nresend = 1"
+    (tmp_path / "incoming").mkdir()
+    config = "[[sources]]\nkind = 'folder'\npath = 'incoming'\n"
+    config += f"[outputs]\nalertmanagers = ['http://{manager}']\nsend_historical = true\nresend = 1"
     daemon = start_daemon(day.folder / "stations.csv", model_file, config=config)
     settings = (DEPLOY / "prometheus.yml").read_text().replace("15s", "500ms")
     settings = settings.replace("127.0.0.1:9555", daemon.endpoints["http"].removeprefix("http://"))

@@ -136,7 +136,7 @@ class Intake:
         fresh = self.seen.fresh(records[~table.bad] if table.bad.any() else records)
         reply = _reply(table, accepted=len(fresh))
         if len(fresh):
-            payload = wire.to_arrow(fresh.to_arrow(self._network), compression="lz4")
+            payload = wire.to_arrow(fresh.to_arrow(self._network.stations), compression="lz4")
             self.seen.add(fresh, self._journal("records", payload, len(fresh)))
             self.rows += len(fresh)
             reply.late, complaints, heard = self._dispatcher.records(fresh)

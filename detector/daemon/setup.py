@@ -70,11 +70,12 @@ class Setup:
         """All that decides what a corridor's engine makes of its records."""
         periods = self.network.periods[corridor.span]
         columns = (each.tolist() for each in (corridor.mileposts, corridor.lanes, periods))
-        return digest(self._shared, corridor.stations, *columns)
+        feet = {n: each for n, each in enumerate(corridor.field_lengths.tolist()) if each > 0}
+        return digest(self._shared, corridor.stations, *columns, *feet.items())
 
     @cached_property
     def _shared(self) -> str:
-        feed = {"period", "grace", "max_speed", "max_flow"}
+        feed = {"period", "grace", "max_speed", "max_flow", "field_length", "health"}
         # An untrained model takes its step from the coarsest station.
         periods = [] if self.model.trained else np.unique(self.network.periods).tolist()
         return digest(

@@ -98,6 +98,17 @@ def split_envelope(frames: list[bytes]) -> tuple[list[bytes], list[bytes]]:
 
 def allowed(address: str, keys: Keys | None, *, example: str) -> tuple[str, int]:
     """The host and port of an address that may be bound."""
+    host, number, local = host_and_port(address, example=example)
+    if not local and not keys:
+        raise BadInput(
+            f"{address}: without keys the daemon listens only on loopback, such as {example}; "
+            "make some with `crashcast keys`, and set daemon.keys"
+        )
+    return host, number
+
+
+def host_and_port(address: str, *, example: str) -> tuple[str, int, bool]:
+    """And whether the host is loopback."""
     host, _, port = address.rpartition(":")
     host = {"localhost": "127.0.0.1", "*": "0.0.0.0"}.get(host, host.strip("[]"))
     try:
@@ -106,9 +117,4 @@ def allowed(address: str, keys: Keys | None, *, example: str) -> tuple[str, int]
         number = -1
     if not 0 <= number <= 65535:
         raise BadInput(f"{address}: not an address such as {example}")
-    if not local and not keys:
-        raise BadInput(
-            f"{address}: without keys the daemon listens only on loopback, such as {example}; "
-            "make some with `crashcast keys`, and set daemon.keys"
-        )
-    return host, number
+    return host, number, local

@@ -3,9 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
+from detector.daemon.errand import Errand
 from detector.daemon.keys import Keys
 from detector.daemon.outputs.courier import Courier
 from detector.daemon.pipeline import Pipeline
+from detector.daemon.sources.source import Source
 from detector.daemon.state.folder import State
 
 
@@ -21,8 +23,13 @@ class Status:
     phase: str = "recovering"  # empty while it serves
     running: Pipeline | None = None  # the newest to have recovered
     couriers: list[Courier] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
     reload_error: str = ""
     turned: float = field(default_factory=time.monotonic)  # when the main loop last came round
+
+    @property
+    def errands(self) -> list[Errand]:
+        return [*self.couriers, *self.sources]
 
     @property
     def pipeline(self) -> Pipeline:

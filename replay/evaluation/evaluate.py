@@ -107,7 +107,7 @@ def evaluate(
 ) -> Evaluation:
     """Judge the model from `start`, by default the end of its training, as a new daemon would."""
     model = fitted(model, dataset).configured(settings)
-    dataset = _unseen(dataset, model, start, end)
+    dataset = _unseen(dataset.placed(), model, start, end)
     network, rules = dataset.network, settings.labels
     cases = dataset.cases()
     reports = dataset.reports() if cases is None else None

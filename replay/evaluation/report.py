@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from detector.alarm_log import AlarmLog
-from detector.export import spreadsheet
+from detector.export import alarm_row, spreadsheet
 from replay.evaluation.evaluate import Evaluation
 from replay.evaluation.plots import plots
 from replay.pages import write_pages
@@ -32,7 +32,7 @@ def _table(result: Evaluation) -> str:
         for event in result.events
         if event["kind"] == "raised" and (alarm := event["alarm"])
     )
-    return spreadsheet(COLUMNS, rows)
+    return spreadsheet(COLUMNS, map(alarm_row, rows))
 
 
 def _followed(result: Evaluation) -> dict[str, bool]:

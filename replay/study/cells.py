@@ -18,7 +18,7 @@ from detector.combinations import Combination, Feature, Inputs
 from detector.settings import Settings
 from detector.windows import Windows
 from feeds.arrays import Bools, Floats, Ints
-from feeds.grid import Block
+from feeds.grid import Steps
 from feeds.records import MEASURES
 
 VARIABLES = tuple(f"{measure} {kind}" for measure in MEASURES for kind in ("mean", "variance"))
@@ -50,8 +50,7 @@ class Slices:
     @classmethod
     def cut(cls, series: Floats, step: int, window: Combination, inputs: Inputs) -> Slices:
         times = step * np.arange(1, series.shape[1] + 1)
-        block = Block(times, series[..., None], np.ones((*series.shape[1:], 1), bool))
-        frame = Windows(step=step, minutes=window.period).push(block)
+        frame = Windows(step=step, minutes=window.period).push(Steps(times, series[..., None]))
         features = window.features(inputs)
         x = frame.features(features, window.interval, "station")[:, -1, :, 0]
         # The windows are complete, so what is missing is missing in every row.

@@ -28,6 +28,7 @@ type Figures = dict[str, Any]
 
 def study(dataset: Dataset, settings: Settings) -> Figures:
     """What summary.json holds."""
+    dataset = dataset.placed()
     step, zone = grid_step(dataset.periods), dataset.feed.timezone
     grid = combinations(sorted(set(settings.windows.intervals)), settings.windows.longest)
     if not (fitting := [each for each in grid if each.fits(step)]):

@@ -20,7 +20,7 @@ MIN_CRASHES = 5
 
 
 def train(dataset: Dataset, settings: Settings) -> Model:
-    step = grid_step(dataset.periods)
+    dataset, step = dataset.placed(), grid_step(dataset.periods)
     options = settings.models.options()
     check_lanes(dataset, [name for name, each in options.items() if each.level == "lane"])
     views = {

@@ -24,6 +24,13 @@ def restore(stored, state):
         db.executescript((stored / "journal.sql").read_text())
 
 
+def within(new, old):
+    """Less the parts that a later version has added."""
+    if isinstance(old, tuple):
+        return tuple(map(within, new, old, strict=True))
+    return {key: within(new[key], old[key]) for key in old} if isinstance(old, dict) else new
+
+
 @every_format
 def test_a_stored_model_scores_a_stored_dataset_as_it_did(stored, tmp_path):
     dataset = read_dataset(stored, Settings().feed)
@@ -59,7 +66,7 @@ def test_a_stored_checkpoint_is_taken_up_whole(stored, start_daemon, tmp_path):
     before, road = progress(), STORED / "format-2"
     model = road / "model.json" if stored.name == "trained" else None
     daemon = start_daemon(road / "stations.csv", model)
-    assert progress() == before
+    assert within(progress(), before) == before
     for path, expected in json.loads((stored / "expected.json").read_text()).items():
         assert daemon.json(f"/api/{path}") == expected
     archive = read_dataset(stored / "archive", Settings().feed)

@@ -51,7 +51,7 @@ def test_a_pickle_is_not_a_model(tmp_path):
 
 def test_config_toml_lists_every_setting_at_its_default():
     listed = tomllib.loads((ROOT / "config.toml").read_text())
-    assert listed == Settings().model_dump(mode="json")
+    assert listed == Settings().model_dump(mode="json", exclude={"sources"})
 
 
 @pytest.mark.parametrize(

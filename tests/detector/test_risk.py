@@ -24,7 +24,7 @@ def traffic(speeds, *, start=0):
     speeds = np.asarray(speeds, float)
     values = np.stack([speeds * 0 + 60, 500 / speeds, speeds])[..., None]
     times = T0 + start + 60 * np.arange(1, len(speeds) + 1)
-    return Block(times, values, values[0] == values[0])
+    return Block(times, values, values[0] == values[0], None, None)
 
 
 def queue(minutes=40, *, since=20, until=None):

@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from detector.combinations import Combination, combinations
 from detector.windows import Windows
-from feeds.grid import Block
+from feeds.grid import Steps
 
 
 def push(windows, minutes, series, combination):
     """The features, by name, of one detector whose three measures are all `series`."""
     values = np.broadcast_to(np.asarray(series, float)[:, None, None], (3, len(series), 1, 1))
-    frame = windows.push(Block(np.asarray(minutes) * 60, values, None))
+    frame = windows.push(Steps(np.asarray(minutes) * 60, values))
     features = combination.features("both")
     table = frame.features(features, combination.interval, "station")[:, :, 0, 0]
     return pd.DataFrame(table.T, columns=[feature.name for feature in features])

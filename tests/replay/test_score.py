@@ -62,7 +62,7 @@ def test_shuffled_and_repeated_rows_change_no_score(scored, day, whole, tmp_path
     random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("shuffled")
     rows = Records.join(list(day.records.values()))
     rows = rows[random.permutation(np.append(np.arange(len(rows)), random.choice(len(rows), 9999)))]
-    pyarrow.parquet.write_table(rows.to_arrow(day.network), folder / "records.parquet")
+    pyarrow.parquet.write_table(rows.to_arrow(day.network.stations), folder / "records.parquet")
     shutil.copy(day.folder / "stations.csv", folder)
     # Neither is opened.
     (folder / "crashes.csv").write_bytes(b"\0")

@@ -2,19 +2,17 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from detector.desk import Event
 from feeds.errors import BadInput
+from feeds.imports.incidents import OURS
 from feeds.stations import Network
 from feeds.table import Table
 
 _BOUNDS = frozendict(N="NB", E="EB", S="SB", W="WB")
-# IRIS puts its link's name and an underscore in front.
-_OURS = re.compile(r"(?:.*_)?(cc-[a-z2-7]{6})", re.IGNORECASE)
 
 
 def check(network: Network) -> None:
@@ -46,7 +44,7 @@ def page(alarms: Iterable[Event], network: Network) -> str:
 def reject_echoes(reports: Table, announced: Callable[[], list[str]]) -> None:
     """What IRIS is given comes back in its own incidents, where it would prove its alarm right."""
     for column in ("id", "replaces"):
-        ids = [match and match[1].lower() for match in map(_OURS.fullmatch, reports.texts(column))]
+        ids = [match and match[1].lower() for match in map(OURS.fullmatch, reports.texts(column))]
         if any(ids):
             ours = set(map(incident_id, announced()))
             echoes = np.array([each in ours for each in ids])

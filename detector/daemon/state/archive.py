@@ -1,10 +1,8 @@
 """The archive: every accepted record and crash report, as a dataset in Parquet."""
 
-import json
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from feeds.arrays import DAY, FOREVER, NEVER, Ints
-from feeds.crashes import Report, logged_in_turn
+from feeds.crashes import Report, logged_in_turn, reports_table
 from feeds.dataset import Description
 from feeds.files import replacing
+from feeds.records import STORED_TIME
 from feeds.stamps import iso
 
 FORMAT_VERSION = 1
 FILE_ROWS = 4_000_000
-
-# An offset and not a zone, so that dataset.toml or the configuration gives the zone.
-_TIME = pa.timestamp("ms", "+00:00")
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +47,8 @@ class Archive:
         """The records stamped from `start` until before `end`."""
         start, end = max(start, 0), min(end, 2**32)
         span = [
-            ("time", ">=", pa.scalar(start * 1000, _TIME)),
-            ("time", "<", pa.scalar(end * 1000, _TIME)),
+            ("time", ">=", pa.scalar(start * 1000, STORED_TIME)),
+            ("time", "<", pa.scalar(end * 1000, STORED_TIME)),
         ]
         for day in self._days(start, end):
             for path in sorted(day.glob("[!.]*.parquet")):
@@ -72,14 +68,10 @@ class Archive:
         if list(rows.values()) != before:
             _write(pa.Table.from_pylist(list(rows.values()), stations.schema), path)
         simulated |= Description.of(self.folder).simulated
-        description = Description(timezone=zone, simulated=simulated)
-        with replacing(self.folder / "dataset.toml", synced=True) as scratch:
-            scratch.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in description))
+        Description(timezone=zone, simulated=simulated).save(self.folder)
 
     def set_reports(self, reports: list[Report]) -> None:
-        rows = [report.to_row() for report in logged_in_turn(reports)]
-        columns = {field.name: [row[field.name] for row in rows] for field in fields(Report)}
-        _write(pa.table(columns), self.folder / "crashes.parquet")
+        _write(reports_table(logged_in_turn(reports)), self.folder / "crashes.parquet")
 
     def delete(self, *, before: int) -> None:
         """The days that ended by then."""
@@ -96,7 +88,7 @@ class Archive:
     def _add(self, entries: list[tuple[str, pa.Table]]) -> None:
         table = pa.concat_tables(table for _, table in entries).unify_dictionaries()
         days: Ints = table["time"].cast(pa.int64()).to_numpy() // DAY
-        table = table.set_column(0, "time", table["time"].cast(_TIME))
+        table = table.set_column(0, "time", table["time"].cast(STORED_TIME))
         if (days[1:] < days[:-1]).any():
             order = np.argsort(days, kind="stable")
             table, days = table.take(order), days[order]

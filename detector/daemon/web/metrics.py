@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from detector.counts import THRESHOLDS
 from detector.daemon.status import Status
-from detector.view import LAYERS
+from detector.view import FAULTS, LAYERS
 from feeds.arrays import NEVER
 
 type Series = Mapping[Any, float]  # by a tuple of label values
@@ -44,6 +44,7 @@ class Metrics(Collector):
         yield from self._accuracy()
         yield from self._scoring()
         yield from self._ingest()
+        yield from self._sources()
         yield from self._corridors()
         yield from self._upkeep()
 
@@ -100,6 +101,17 @@ class Metrics(Collector):
         live = self._pipeline.dispatcher.crash_feed_live
         yield _gauge("crash_feed_live", "0 while settling pauses", "", {(): live})
 
+    def _sources(self) -> Iterator[Metric]:
+        sources = {(each.name,): each for each in self._status.sources}
+        up = {name: not each.error for name, each in sources.items()}
+        yield _gauge("source_up", "1 unless its last try failed", "source", up)
+        stale = {name: each.stale for name, each in sources.items()}
+        yield _gauge("source_stale", "1 if it has long brought no news", "source", stale)
+        ages = {name: each.age for name, each in sources.items()}
+        yield _gauge("source_age_seconds", "Since it last brought news", "source", ages)
+        left_out = {name: each.left_out for name, each in sources.items()}
+        yield _counter("source_left_out", "Rows not handed to the ingest", "source", left_out)
+
     def _corridors(self) -> Iterator[Metric]:
         pipeline = self._pipeline
         names = [(corridor.name,) for corridor in pipeline.setup.network.corridors]
@@ -114,8 +126,8 @@ class Metrics(Collector):
         lags = {name: time.time() - now for name, now in reached.items()}
         yield _gauge("lag_seconds", "The age of its newest step scored", "corridor", lags)
         failed = Counter(f.fault for s in pipeline.standings.values() for f in s.view.failures())
-        faults = {(fault,): failed[fault] for fault in ("silent", "unusable")}
-        yield _gauge("detectors_failed", "Detectors with no recent reading", "fault", faults)
+        faults = {(fault,): failed[fault] for fault in FAULTS}
+        yield _gauge("detectors_failed", "Detectors that are silent or left out", "fault", faults)
 
     def _upkeep(self) -> Iterator[Metric]:
         status, pipeline = self._status, self._pipeline

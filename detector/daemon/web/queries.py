@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from pydantic_core import to_json
@@ -13,7 +14,7 @@ from detector.counts import THRESHOLDS
 from detector.daemon.state.events import PAGE
 from detector.daemon.status import Status
 from detector.desk import Event
-from detector.export import spreadsheet
+from detector.export import alarm_row, spreadsheet
 from detector.view import LAYERS, SPAN
 from feeds.arrays import NEVER
 from feeds.errors import BadInput
@@ -50,7 +51,7 @@ def routes(status: Status) -> list[Route]:
 
     def export(request: Request) -> Response:
         headers = {"content-disposition": 'attachment; filename="alarms.csv"'}
-        text = spreadsheet(_COLUMNS, api.history(request, MAX_EXPORT))
+        text = spreadsheet(_COLUMNS, map(alarm_row, api.history(request, MAX_EXPORT)))
         return Response(text, headers=headers, media_type="text/csv")
 
     queries = (Route(f"/api/{name}", as_json(query)) for name, query in paths.items())
@@ -92,6 +93,10 @@ class _Queries:
             "reload_error": status.reload_error,
             "crash_feed_live": pipeline.dispatcher.crash_feed_live,
             "outputs": [{"name": each.name, "error": each.error} for each in status.couriers],
+            "sources": [
+                {"name": each.name, "error": each.error, "stale": each.stale, "age": int(each.age)}
+                for each in status.sources
+            ],
             "caller": caller and caller._asdict(),
             "corridors": corridors,
         }
@@ -133,7 +138,8 @@ class _Queries:
             "span": SPAN,
         }
         if not (standing := pipeline.standings.get(number)) or standing.now == NEVER:
-            return road | {name: [] for name in ("times", *LAYERS, "crashes")} | {"alarms": {}}
+            lists = ("times", *LAYERS, "estimated_speed", "crashes")
+            return road | {name: [] for name in lists} | {"alarms": {}}
         alarms: dict[str, list[Event]] = {}
         span = (standing.now - SPAN, standing.now)
         for event in self._status.state.events.lives(*span, standing.open_alarms):
@@ -143,6 +149,7 @@ class _Queries:
         return road | {
             "times": list(map(iso, standing.view.times.tolist())),
             **{name: each.round(7 if name == "score" else 1).tolist() for name, each in layers},
+            "estimated_speed": list(compress(corridor.stations, standing.view.estimated)),
             "alarms": alarms,
             "crashes": [report.to_row() for report in standing.reports],
         }

@@ -93,7 +93,7 @@ def send_in_disorder(daemon, dataset, seed):
         if random.random() < 0.5:
             reply = daemon.send_records(part, dataset.network)
         else:
-            table = part.to_arrow(dataset.network).to_pylist()
+            table = part.to_arrow(dataset.network.stations).to_pylist()
             reply = daemon.ask(b"records", json.dumps(table, default=str).encode())
         assert reply["accepted"] + reply["duplicate"] == len(part)
     daemon.send("end")

@@ -181,7 +181,10 @@ def test_thousands_of_bad_messages_are_each_refused_while_good_ones_are_scored(
     chance, rows, refused = random.Random(0), in_order(day), 0
     daemon.send("crashes", [report.to_row() for report in day.reports()])
     for start in range(0, len(rows), 3000):
-        good = b"records.arrow", wire.to_arrow(rows[start : start + 3000].to_arrow(day.network))
+        good = (
+            b"records.arrow",
+            wire.to_arrow(rows[start : start + 3000].to_arrow(day.network.stations)),
+        )
         for frames in (*bad_messages(chance, good) for _ in range(40 if SOAK else 4)):
             reply = daemon.ask(*frames)
             assert (reply["accepted"], reply["duplicate"], bool(reply["errors"])) == (0, 0, True)
@@ -198,7 +201,7 @@ def test_thousands_of_bad_messages_are_each_refused_while_good_ones_are_scored(
 def test_the_manuals_feed_client_feeds_the_daemon(daemon, day, tmp_path):
     (client,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "daemon.md").read_text(), re.S)
     assert len([line for line in client.splitlines() if line]) <= 10
-    rows = in_order(day)[:500].to_arrow(day.network).to_pandas().to_csv(index=False)
+    rows = in_order(day)[:500].to_arrow(day.network.stations).to_pandas().to_csv(index=False)
     command = [sys.executable, "-c", client, daemon.ingest]
     result = subprocess.run(command, input=rows, capture_output=True, text=True, timeout=60)
     assert "'accepted': 500" in result.stdout, result.stderr

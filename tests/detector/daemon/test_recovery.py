@@ -41,7 +41,10 @@ def test_kills_at_random_moments_lose_nothing(start_daemon, road, day, model, mo
     requests = [(b"crashes", json.dumps([r.to_row() for r in dataset.reports()]).encode())]
     for start in range(0, len(rows), 1500):
         requests.append(
-            (b"records.arrow", wire.to_arrow(rows[start : start + 1500].to_arrow(road.network)))
+            (
+                b"records.arrow",
+                wire.to_arrow(rows[start : start + 1500].to_arrow(road.network.stations)),
+            )
         )
     config = "daemon.checkpoint_records = 9000"
     sent, events = 0, []

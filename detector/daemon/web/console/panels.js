@@ -4,7 +4,15 @@ import { button, byId, element, fill, table } from "./dom.js";
 import { ENDINGS, VERDICTS, clock, dated, kind, percent, place, stretch } from "./words.js";
 
 const MOST_DETECTORS = 200;
-const FAULTS = { silent: "No records", unusable: "No usable reading" };
+const FAULTS = {
+  silent: "No records",
+  unusable: "No usable reading",
+  stuck_on: "Stuck on",
+  dead: "Dead: counts nothing",
+  flat: "Flat: never changes",
+  chattering: "Chattering: counts too many",
+  intermittent: "Intermittent",
+};
 
 export function showHistory(history, act) {
   const rows = history.map((alarm) => [
@@ -26,7 +34,7 @@ export function showDetectors(failures, status) {
     ...silent.map((each) => [each.name, "All", FAULTS.silent, each.data_time]),
     ...failures.map((each) => [each.corridor, each.station + (each.lane ? `, lane ${each.lane}` : ""), FAULTS[each.fault], each.last_good]),
   ].map((row) => row.with(3, row[3] ? dated(row[3]) : "Never"));
-  const fine = status.data_time ? "No detector is silent or unusable." : "No data yet.";
+  const fine = status.data_time ? "No detector has failed." : "No data yet.";
   fill(
     byId("detectors"),
     rows.length > MOST_DETECTORS && element("p", {}, `The first ${MOST_DETECTORS} of ${rows.length}:`),

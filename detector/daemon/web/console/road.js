@@ -17,6 +17,8 @@ export function signs(status) {
   const sparse = where((each) => each.data_time && !each.silent && each.coverage < 0.5);
   const guessed = where((each) => !each.calibrated);
   const failing = status.outputs.filter((each) => each.error);
+  const stale = status.sources.filter((each) => each.stale);
+  const broken = status.sources.filter((each) => each.error);
   return [
     status.trouble && sign("grave", "Not taking data", sentence(status.trouble)),
     silent.length && sign("grave", "Stale data", `No records from ${listed(silent)}. No alarm there does not mean safe.`),
@@ -25,6 +27,8 @@ export function signs(status) {
     sparse.length && sign("", "Little data", `Most stations on ${listed(sparse)} give no reading.`),
     status.simulated && sign("", "Simulated", "The road or the model is not real."),
     guessed.length && sign("", "Uncalibrated", `Risk is not fitted to the crashes of ${listed(guessed)}.`),
+    stale.length && sign("", "Source stale", `Nothing new from ${listed(stale)}.`),
+    ...broken.map((each) => sign("mild", "Source failing", `${each.name}: ${each.error}`)),
     failing.length && sign("", "Output down", `Alarms are not reaching ${listed(failing)}.`),
     status.reload_error && sign("mild", "Reload refused", status.reload_error),
     !status.crash_feed_live && sign("mild", "No crash feed", "Error rates and learning are paused."),
@@ -90,19 +94,21 @@ function traffic(alarm, road) {
   const stations = around.filter((_, n) => n % Math.ceil(around.length / 7) === 0);
   const now = road.times.length - 1;
   const before = road.times.findLastIndex((time) => Date.parse(road.times[now]) - Date.parse(time) >= EARLIER * 60_000);
-  const row = (title, values, digits = 0) =>
+  const estimated = (n) => road.estimated_speed.includes(road.stations[n]);
+  const cell = (value, digits, marked) => (value == null ? "–" : `${marked ? "≈" : ""}${value.toFixed(digits)}`);
+  const row = (title, values, digits = 0, marks = null) =>
     element(
       "tr",
       {},
       element("th", {}, title),
-      stations.map((n) => element("td", { className: own.includes(n) ? "own" : "" }, values?.[n]?.toFixed(digits) ?? "–")),
+      stations.map((n) => element("td", { className: own.includes(n) ? "own" : "" }, cell(values?.[n], digits, marks?.(n)))),
     );
   return element(
     "table",
     {},
     row("Milepost →", road.mileposts, 1),
-    row(`mph at ${clock(road.times[now])}`, road.speed[now]),
-    before >= 0 && row(`mph at ${clock(road.times[before])}`, road.speed[before]),
+    row(`mph at ${clock(road.times[now])}`, road.speed[now], 0, estimated),
+    before >= 0 && row(`mph at ${clock(road.times[before])}`, road.speed[before], 0, estimated),
     row("Occupancy, %", road.occupancy[now]),
   );
 }
@@ -121,6 +127,7 @@ export function showRoads(corridors, roads) {
 function maps(corridor, road) {
   const speeds = road.speed.at(-1) ?? [];
   const slowest = Math.min(...speeds.filter((each) => each !== null));
+  const guessed = road.estimated_speed.length;
   const figure = (title, key, ariaLabel) =>
     element("figure", {}, element("figcaption", {}, title, element("span", {}, key)), element("canvas", { role: "img", ariaLabel }));
   const state = corridor.data_time
@@ -133,7 +140,7 @@ function maps(corridor, road) {
     element(
       "div",
       { className: "maps" },
-      figure("Speed, mph", "by milepost, traffic ↑   ▨ no data", slowest < Infinity ? `Slowest now: ${slowest} mph at milepost ${road.mileposts[speeds.indexOf(slowest)]}` : "No speeds"),
+      figure(`Speed, mph${guessed ? `, estimated at ${guessed} of ${road.stations.length} stations` : ""}`, "by milepost, traffic ↑   ▨ no data", slowest < Infinity ? `Slowest now: ${slowest} mph at milepost ${road.mileposts[speeds.indexOf(slowest)]}` : "No speeds"),
       figure("Risk", "━ risk alarm   ╍ possible crash   ✕ crash report", `${Object.keys(road.alarms).length} alarms and ${road.crashes.length} crash reports in two hours`),
     ),
   );

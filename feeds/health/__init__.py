@@ -1,0 +1,1 @@
+"""Which readings and detectors to trust."""

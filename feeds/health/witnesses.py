@@ -1,0 +1,89 @@
+"""What the detectors around say of one that shows a standstill, an empty road or no change."""
+
+from functools import cached_property
+
+import numpy as np
+
+from feeds.arrays import Bools, Floats
+from feeds.stations import Corridor
+
+REACH = 2.0  # miles within which another station is a witness
+QUEUE_SPEED, FREE_SPEED = 30, 45  # mph
+QUEUE_OCCUPANCY, FREE_OCCUPANCY = 30, 20  # percent
+BUSY = 8  # vehicles a minute, beside which an open lane does not stay empty
+UP, DOWN = -1, 1
+
+
+class Witnesses:
+    """Arrays are by time, station and lane. Those that hold for a whole station have one lane."""
+
+    def __init__(self, corridor: Corridor, values: Floats, locked: Bools) -> None:
+        self._mileposts = corridor.mileposts
+        self._flow, self._occupancy, self._speed = values
+        self._locked = locked
+
+    @cached_property
+    def queue(self) -> Bools:
+        """Where traffic is queued at the station, or queued or standing at one nearby."""
+        standing = _any(self._locked) & ~_any(self._moving)
+        return self._queued | self._nearby(self._queued | standing)
+
+    @cached_property
+    def standstill(self) -> Bools:
+        """Where a lane may well stand for long: in a queue, with little passing beside it."""
+        return np.asarray(self.queue & (self._most < BUSY))
+
+    @cached_property
+    def free_passage(self) -> Bools:
+        """Where traffic passes at speed: in all the other lanes, else before and beyond."""
+        hindered = (self._occupancy > FREE_OCCUPANCY) | (self._speed < FREE_SPEED)
+        beside = _any(self._moving) & ~_any(hindered & ~self._locked)
+        # Behind a blocked road the next station is empty, or has only a ramp's traffic.
+        before, beyond = (self._at(side, self._most) for side in (UP, DOWN))
+        through = ~_any(self._moving) & (beyond > 0) & (2 * beyond >= before) & (before > 0)
+        return (beside | through) & ~self.queue & ~self._nearby(_any(self._locked))
+
+    @cached_property
+    def traffic(self) -> Bools:
+        """Where a lane should not be empty."""
+        # One that is also empty next door is closed, and one at the head of a queue is blocked.
+        empty = self._flow == 0
+        closed = self._at(UP, empty) | self._at(DOWN, empty)
+        blocked = (self._queued | self._at(UP, self._queued)) & ~self._at(DOWN, self._queued)
+        around = np.minimum(self._at(UP, self._most), self._at(DOWN, self._most))
+        busy = np.where(self._most > 0, self._most, around) >= BUSY
+        return np.asarray(busy & ~closed & ~blocked)
+
+    def others(self, rows: Bools) -> Bools:
+        """Where that holds for any detector at the station or nearby."""
+        return _any(rows) | self._nearby(_any(rows))
+
+    @cached_property
+    def _queued(self) -> Bools:
+        slow = (self._occupancy >= QUEUE_OCCUPANCY) | (self._speed < QUEUE_SPEED)
+        return _any(slow & ~self._locked)
+
+    @cached_property
+    def _moving(self) -> Bools:
+        return np.asarray(((self._flow > 0) | (self._speed > 0)) & ~self._locked)
+
+    @cached_property
+    def _most(self) -> Floats:
+        """The flow in the busiest lane."""
+        flow = np.where(self._locked, 0, self._flow)
+        return np.asarray(np.fmax.reduce(flow, axis=-1, keepdims=True, initial=0))
+
+    def _nearby(self, rows: Bools) -> Bools:
+        """Two stations each way, as the nearest may be silent."""
+        return np.asarray(np.any([self._at(offset, rows) for offset in (-2, -1, 1, 2)], axis=0))
+
+    def _at[T: (Bools, Floats)](self, offset: int, values: T) -> T:
+        """The values of the station so many downstream, or zero if that is out of reach."""
+        here = np.arange(len(self._mileposts))
+        there = np.clip(here + offset, 0, len(here) - 1)
+        near = (there == here + offset) & (abs(self._mileposts[there] - self._mileposts) <= REACH)
+        return values[:, there] * near[:, None]
+
+
+def _any(rows: Bools) -> Bools:
+    return np.asarray(rows.any(axis=-1, keepdims=True))

@@ -1,0 +1,1 @@
+"""`check`: what a dataset is good for, before anything is trained on it."""
