@@ -1,5 +1,6 @@
 """The command line. Imports are lazy, so a command loads only what it uses."""
 
+import io
 import json
 import logging
 import math
@@ -282,6 +283,8 @@ def _factor(speed: str) -> float:
 def main() -> None:
     # The matrices are small, and threads cost more than they save.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="crashcast: %(message)s")
     try:
         app(prog_name="crashcast")

@@ -197,7 +197,7 @@ class Model(Section):
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
-            scratch.write_text(self.model_dump_json() + "\n")
+            scratch.write_text(self.model_dump_json() + "\n", "utf-8")
 
     @classmethod
     def load(cls, path: Path) -> Self:

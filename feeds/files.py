@@ -11,6 +11,8 @@ lazy import charset_normalizer
 
 from feeds.errors import BadInput
 
+ENCODINGS = ("utf_8", "utf_16", "cp1252")
+
 
 def read_text(path: Path, *, limit: int) -> str:
     """The text of a file, plain or gzipped, of at most `limit` bytes."""
@@ -26,11 +28,12 @@ def read_text(path: Path, *, limit: int) -> str:
 
 def encoding_of(content: bytes, source: str) -> str:
     # A table of figures is not prose, so no amount of "mess" rules an encoding out.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings).best()
-    if text is None:
-        raise BadInput(f"{source}: not text in UTF-8, UTF-16 or Windows-1252")
-    return text.encoding.replace("utf_8", "utf_8_sig")
+    matches = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=list(ENCODINGS))
+    possible = {*match.could_be_from_charset for match in matches}
+    # By our order and not its ranking, as nearly any bytes are also Windows-1252.
+    for name in filter(possible.__contains__, ENCODINGS):
+        return name.replace("utf_8", "utf_8_sig")
+    raise BadInput(f"{source}: not text in UTF-8, UTF-16 or Windows-1252")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -199,6 +200,9 @@ class Table:
         thousands = _THOUSANDS.get(self.decimal)
 
         def parse(word: str) -> float:
+            word = (
+                word if word.isascii() else normalize("NFKC", word).replace("\N{MINUS SIGN}", "-")
+            )
             if thousands and thousands in word:
                 if not re.fullmatch(rf"-?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\D\d+)?", word):
                     raise ValueError(f"is not a number with {self.decimal!r} as its decimal mark")

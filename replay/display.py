@@ -1,5 +1,6 @@
 """Results on the terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,13 @@ SIMULATED = "Simulated data: this says nothing about accuracy on a real road."
 
 def say(text: str | Table) -> None:
     """Print without markup, so that a user's own text stays as it is."""
+    text = printable(text) if isinstance(text, str) else text
     Console(markup=False, highlight=False, emoji=False, soft_wrap=isinstance(text, str)).print(text)
+
+
+def printable(text: str) -> str:
+    """A user's control codes must not work the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def table(*headings: str) -> Table:

@@ -51,7 +51,7 @@ def import_files(
     if account.unmatched:
         rows = [{"crash": crash, "why": why} for crash, why in account.unmatched]
         with replacing(out / UNMATCHED) as scratch:
-            scratch.write_text(spreadsheet(("crash", "why"), rows), newline="")
+            scratch.write_text(spreadsheet(("crash", "why"), rows), "utf-8", newline="")
     elif account.crashes["read"] or not account.crashes["unmatched"]:
         (out / UNMATCHED).unlink(missing_ok=True)
     return account

@@ -48,7 +48,7 @@ def write_pages(
     }
     for name, text in contents.items():
         with replacing(folder / name) as scratch:
-            scratch.write_text(text)
+            scratch.write_text(text, "utf-8")
 
 
 def _cell(found: Mapping[str, Any] | None, spec: str = ".2f") -> Markup:

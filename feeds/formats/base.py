@@ -1,5 +1,6 @@
 """What a format is, and what its reader is given and gives."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -17,6 +18,8 @@ from feeds.settings import FeedSettings
 from feeds.table import Table
 
 METRES_PER_MILE = 1609.344
+
+_FORMATTED = re.compile(r"(\d{4,})[.,]0+|([1-9]\d{0,2}(?:(?:[,\s]\d{3})+|(?:\.\d{3}){2,}))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +120,24 @@ class Job:
             )
 
 
+def identifier(word: str) -> str:
+    """A long number, without what a spreadsheet has added to it.
+
+    >>> [identifier(each) for each in ("1205320.0", "1,205,320", "59.0", "007")]
+    ['1205320', '1205320', '59.0', '007']
+    """
+    match = _FORMATTED.fullmatch(word)
+    return re.sub(r"\D", "", match[1] or match[2]) if match else word
+
+
+def identifiers(table: Table, name: str, *, required: bool = False) -> list[str]:
+    return list(map(identifier, table.texts(name, required=required)))
+
+
 def station_names(table: Table, name: str = "station") -> tuple[list[str], Ints]:
     """The distinct names, and each row's place among them."""
     words, index = table.words(name)
+    words = list(map(identifier, words))
     table.reject(table.blank(name), name, "is not a name")
     table.reject(np.array([len(word) > 200 for word in words]).take(index), name, "is too long")
     # Words that differed only in their padding are one station.
@@ -127,12 +145,19 @@ def station_names(table: Table, name: str = "station") -> tuple[list[str], Ints]
     return words, np.array([first[word] for word in words], np.int32).take(index)
 
 
-def points(table: Table, latitude: str, longitude: str) -> list[Point | None]:
-    """Zeros are how an unknown place is often written."""
-    north, east = (table.decimals(name) for name in (latitude, longitude))
-    table.reject(np.abs(north) > 90, latitude, "is not a latitude in degrees")
-    table.reject(np.abs(east) > 180, longitude, "is not a longitude in degrees")
-    known = (np.abs(north) > 0) & (np.abs(east) > 0)
+def points(
+    table: Table, latitude: str, longitude: str, miles: Sequence[float | None] = ()
+) -> list[Point | None]:
+    """Bad coordinates harm no row that has `miles`. Zeros are how none are often written."""
+    own = Table(table.source, table.data)
+    own.missing, own.decimal = table.missing, table.decimal
+    needed = np.array([each is None for each in miles] or True)
+    north, east = degrees = [own.decimals(name) for name in (latitude, longitude)]
+    known = np.ones(len(table), bool)
+    for name, values, most in zip((latitude, longitude), degrees, (90, 180), strict=True):
+        faulty = (np.abs(values) > most) | (own.bad & np.isnan(values) & ~own.blank(name))
+        table.reject(faulty & needed, name, f"is not degrees from -{most} to {most}")
+        known &= (np.abs(values) > 0) & ~faulty
     rows = zip(north.tolist(), east.tolist(), known.tolist(), strict=True)
     return [(y, x) if there else None for y, x, there in rows]
 

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
 
-from feeds.arrays import Ints
+from feeds.arrays import DAY, Ints
 from feeds.formats.base import Job
 from feeds.formats.columns import Sheet, plain
 from feeds.stamps import column_zone, date_order, local_stamps, moment_of
 from feeds.table import Table, Unsettled
 
 _MIDNIGHT = re.compile(r"[ T]+(0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)(Z|\+00:?00)?$", re.I)
+_SERIAL_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001
 _DAY_ZERO = re.compile(r"(1899-12-3[01]|1900-01-0[01]|1970-01-01)[ T]")  # of a spreadsheet's clock
 _FIGURES = re.compile(
     r"(\d{0,2}?)[.h]?(\d\d?)( ?(hrs?|[ap]\.?m\.?))?", re.I
@@ -47,12 +48,18 @@ class Clock:
             if self._format == "unix":
                 seconds = float(word.replace(",", "."))
                 return datetime.fromtimestamp(seconds / (1000 if seconds > 1e11 else 1), UTC)
+            if self._format == "excel":
+                days, _, clock = word.replace(",", ".").partition(" ")
+                moment = _SERIAL_ZERO + timedelta(seconds=round(float(days) * DAY))
+                return moment_of(f"{moment:%Y-%m-%d} {clock}", "", "") if clock else moment
             if self._format:
                 return datetime.strptime(word, self._format)  # noqa: DTZ007
         except ValueError, OverflowError, OSError, re.PatternError:
             raise ValueError(f"does not fit the time_format {self._format}") from None
-        if re.fullmatch(r"\d{9,14}([.,]\d+)?", word):
-            setting = self._columns.setting("time_format", '"unix" or such as "%Y%m%d%H%M"')
+        if re.fullmatch(r"(\d{9,14}|\d{5})([.,]\d+)?( .+)?", word):
+            setting = self._columns.setting(
+                "time_format", '"unix", "excel" or such as "%Y%m%d%H%M"'
+            )
             raise Unsettled(f"is a bare number: {setting}")
         try:
             return moment_of(word, self.feed.date_order, self.feed.timezone)

@@ -205,7 +205,7 @@ class Sheet:
         unit = self.mapping.milepost_unit or self.columns.unit(self.columns.heading("milepost"))
         miles = mileposts(table, "milepost", METRES_PER_MILE / 1000 if unit == "km" else 1)
         roads = map(road_and_direction, table.texts("road"), table.texts("direction"), strict=True)
-        rows = zip(roads, miles, points(table, "latitude", "longitude"), strict=True)
+        rows = zip(roads, miles, points(table, "latitude", "longitude", miles), strict=True)
         return [(*road, milepost, point) for road, milepost, point in rows]
 
     def lanes(self, table: Table, *, strict: bool = True) -> Ints:

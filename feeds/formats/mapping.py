@@ -34,7 +34,7 @@ class TableMapping(Section):
 class TimedMapping(TableMapping):
     time: Column = None
     date: Column = None
-    time_format: str = ""  # "unix", or as for strptime
+    time_format: str = ""  # "unix", "excel", or as for strptime
     timezone: Zone = ""
     date_order: Literal["", "month-first", "day-first"] = ""
 

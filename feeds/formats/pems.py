@@ -19,16 +19,22 @@ ZONE = "America/Los_Angeles"
 MAINLINE = "ML"
 LANES = range(1, 9)
 
-STAMP, ID, NUMBER = r".*\d.*\d:\d\d.*", r"\d+", r"[-+.,\dEe]*"
+STAMP, ID, NUMBER = r".*\d.*\d:\d\d.*", r"\d[\d.,\s]*", r"[-+.,\dEe]*"
 
 
 def first_row(file: Input, patterns: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    """The first early line whose fields begin so: the lines above it, its separator and fields."""
+    """The first early line whose fields begin so: the lines of title, its separator and fields."""
     for number, separator, fields in splits(file):
         matches = map(re.fullmatch, patterns, map(str.strip, fields), strict=False)
         if len(fields) >= len(patterns) and all(matches):
-            return number - 1, separator, fields
+            # A line above it that has a stamp among its fields is a bad row, and not a title.
+            rows = (_is_row(line, separator) for line in file.lines[: number - 1])
+            return next((n for n, row in enumerate(rows) if row), number - 1), separator, fields
     return None
+
+
+def _is_row(line: str, separator: str) -> bool:
+    return line.strip(separator).count(separator) > 3 and bool(re.search(r"\d:\d\d", line))
 
 
 def layout(file: Input, patterns: Sequence[str], headings: Sequence[str], **more: Any) -> Layout:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from feeds.errors import BadInput
 from feeds.formats import pems
-from feeds.formats.base import Format, Job, good, mileposts, points
+from feeds.formats.base import Format, Job, good, identifiers, mileposts, points
 from feeds.imports.inventory import Incident
 from feeds.inputs import Input
 from feeds.stamps import stamps
@@ -30,7 +30,7 @@ COLLISIONS = frozendict(
         "20002": "no injury",
     }
 )
-_START = (pems.ID, "[A-Za-z]{2,8}", r"\d*", pems.STAMP, ".+")
+_START = (pems.ID, "[A-Za-z]{2,8}", f"({pems.ID})?", pems.STAMP, ".+")
 
 
 def recognises(file: Input, _: Job) -> bool:
@@ -49,9 +49,9 @@ def read(file: Input, job: Job) -> Iterator[Incident]:
             stamps(table, "time", pems.dates(table, job)).tolist(),
             table.texts("road"),
             map(direction_of, table.texts("direction")),
-            mileposts(table, "abs_pm"),
-            points(table, "latitude", "longitude"),
-            table.texts("id", required=True),
+            miles := mileposts(table, "abs_pm"),
+            points(table, "latitude", "longitude", miles),
+            identifiers(table, "id", required=True),
             strict=True,
         )
         rows = list(zip(crashes, codes, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from feeds.formats import pems
-from feeds.formats.base import Format, Job, good, mileposts, points
+from feeds.formats.base import Format, Job, good, identifiers, mileposts, points
 from feeds.imports.inventory import Listing
 from feeds.inputs import Input
 from feeds.stations import MAX_LANES, directions
@@ -38,11 +38,11 @@ def read(file: Input, job: Job) -> Iterator[Listing]:
         kinds = [kind.upper() for kind in table.texts("type", required=True)]
         listings = map(
             Listing,
-            table.texts("id", required=True),
+            identifiers(table, "id", required=True),
             table.texts("fwy", required=True),
             directions(table, "dir"),
-            mileposts(table, "abs_pm"),
-            points(table, "latitude", "longitude"),
+            miles := mileposts(table, "abs_pm"),
+            points(table, "latitude", "longitude", miles),
             table.integers("lanes", most=MAX_LANES).tolist(),
             strict=True,
         )

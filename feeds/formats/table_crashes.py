@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from feeds.arrays import NEVER
-from feeds.formats.base import Format, Job, good
+from feeds.formats.base import Format, Job, good, identifiers
 from feeds.formats.clock import Clock
 from feeds.formats.columns import Sheet
 from feeds.imports.inventory import Incident
@@ -35,7 +35,7 @@ def read(file: Input, job: Job) -> Iterator[Incident]:
         )
         # What is typed here is often no number, and the crash is of use without it.
         lanes = sheet.lanes(table, strict=False) * (-1 if sheet.mapping.lane_side == "right" else 1)
-        ids, withdrawn = table.texts("id"), table.flags("withdrawn").tolist()
+        ids, withdrawn = identifiers(table, "id"), table.flags("withdrawn").tolist()
         severities, places = sheet.codes(table).texts("severity"), sheet.places(table)
         job.tally(table, crashes=True)
         for row in good(table, range(len(table))):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from feeds.formats.base import Format, Job, good
+from feeds.formats.base import Format, Job, good, identifiers
 from feeds.formats.columns import Sheet
 from feeds.imports.inventory import Listing
 from feeds.inputs import Input
@@ -29,8 +29,11 @@ def read(file: Input, job: Job) -> Iterator[Listing]:
     other = None if "station" in columns else columns.heading("detector") or columns.heading("id")
     by_detector = not other and "detector" in columns and "lane" in columns
     for table in sheet.pieces({"station": other} if other else None):
-        names, lanes = table.texts("station", required=True), sheet.lanes(table, strict=by_detector)
-        detectors = table.texts("detector", required=by_detector)
+        names, lanes = (
+            identifiers(table, "station", required=True),
+            sheet.lanes(table, strict=by_detector),
+        )
+        detectors = identifiers(table, "detector", required=by_detector)
         rows = list(enumerate(listings(sheet, table, names)))
         conflicts = np.zeros(len(table), bool)
         for row, listing in good(table, rows):

@@ -7,7 +7,7 @@ from typing import Any
 from replay.check.check import Check
 from replay.check.plots import plots
 from replay.check.verdict import detector
-from replay.display import SIMULATED, percent, say, table
+from replay.display import SIMULATED, percent, printable, say, table
 from replay.pages import write_pages
 
 MOST_SHOWN = 40  # faults
@@ -20,7 +20,7 @@ def show_check(summary: Mapping[str, Any]) -> None:
         rows = table("detector", "rule", "minutes", "of its time", "first")
         for each in faults[:MOST_SHOWN]:
             figures = (f"{each['minutes']:,}", percent(each["share"]), each["from"][:16])
-            rows.add_row(detector(each), each["rule"], *figures)
+            rows.add_row(printable(detector(each)), each["rule"], *figures)
         say(rows)
         if len(faults) > MOST_SHOWN:
             say(f"The report has the other {len(faults) - MOST_SHOWN:,}.")

@@ -62,6 +62,14 @@ def test_ramps_and_other_roads_are_left_out(imported):
     assert imported.left_out("--road") == 2
 
 
+def test_a_bad_first_row_is_not_taken_for_a_title(imported):
+    rows = raw("07/01/2024 06:00:00", station="") + raw(
+        "07/01/2024 06:00:30", "07/01/2024 06:01:00"
+    )
+    imported(files={"raw.txt": "District 12, 07/01/2024 06:00\n" + rows})
+    assert (len(imported.rows), imported.account.left_out.total()) == (2, 1)
+
+
 def test_the_newest_metadata_wins_in_whatever_order_it_comes(imported):
     imported(files={"d12_text_meta_2024_03_01.txt": META.replace("10.5", "10.7")})
     imported(files={"d12_text_meta_2023_12_01.txt": META})

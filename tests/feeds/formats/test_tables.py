@@ -39,6 +39,7 @@ MORE_FORMS = {
         "time,station,lane,volume,occupancy,speed",
         "Start Time,Station ID,Lane #,Count,Occ (%),Avg Speed [mph]",
     ),
+    "full-width digits": RECORDS.replace(",10,", ",\N{FULLWIDTH DIGIT ONE}0,"),
     "spare separators": RECORDS.replace("61.5", "61.5,,"),
 }
 
@@ -159,6 +160,15 @@ def test_a_bad_table_is_refused(imported, text, mapping, message):
         imported(files={"t.csv": text}, mapping=f"[records]\n{mapping}")
 
 
+def test_spreadsheet_serials_and_formatted_ids(imported):
+    text = 'date,time,station,volume\n45491,6:00,"1,205,320",5\n45491,6:05,1205320.0,6'
+    with pytest.raises(BadInput, match='"excel"'):
+        imported(files={"t.csv": text}, timezone="UTC")
+    imported(files={"t.csv": text}, timezone="UTC", mapping="records.time_format = 'excel'")
+    assert [row[:2] for row in imported.rows] == [("06:00:00", "1205320"), ("06:05:00", "1205320")]
+    assert str(imported.records.time[0].date()) == "2024-07-18"
+
+
 def test_a_few_bad_rows_are_left_out_by_cause(imported):
     text = plain().replace("06:01:00,a,1,8", "06:01:00,a,1,eight") + "\n2024-07-18 06:10:00,a,1,3"
     account = imported(files={"t.csv": text}, timezone="UTC").account
@@ -214,6 +224,8 @@ c,US 29,N,7,38.90,-77.30,2
         '"July 18, 2024",2:35pm,i-66e,,"50,5",,',
         "7/18/24,14:35:00,66,E/B,50.5,0,0",
         "7/18/2024,14:35,I-66 (Eastbound),,,38.8003,-77.49",
+        "7/18/2024,14:35,I-66,E,50.5,4291234.5,#REF!",
+        "7/18/2024,14:35,I-66,E,,38.8,\N{MINUS SIGN}77.49",
         "7/18/2024,14:35,,EB,N/A,38.8,-77.49",
     ],
 )
