@@ -5,8 +5,10 @@ lazy from detector.settings import Settings, load_settings
 lazy from feeds.dataset import Dataset, read_dataset
 lazy from feeds.errors import BadInput
 lazy from feeds.stamps import boundary
+lazy from replay.check.check import check
 lazy from replay.evaluation.evaluate import evaluate
 lazy from replay.evaluation.summary import summarise
+lazy from replay.imports import import_files
 lazy from replay.score import write_scores
 lazy from replay.study.study import study
 lazy from replay.training.train import train
@@ -17,7 +19,9 @@ __all__ = [
     "Model",
     "Settings",
     "boundary",
+    "check",
     "evaluate",
+    "import_files",
     "load_settings",
     "read_dataset",
     "study",

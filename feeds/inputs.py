@@ -1,7 +1,6 @@
 """What a user hands over: a file, a member of a zip, a sheet of a workbook, or a download."""
 
 import csv
-import gzip
 import io
 import zipfile
 import zlib
@@ -10,9 +9,10 @@ from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Self, cast
 
 lazy import python_calamine
+from isal import igzip, isal_zlib
 
 from feeds.errors import BadInput
 from feeds.files import encoding_of
@@ -25,7 +25,15 @@ MAX_RATIO, ANY_FILE = 200, 64 * 2**20
 MAX_WORKBOOK = 2**30  # bytes unpacked, as a sheet is held whole
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    zipfile.BadZipFile,
+    NotImplementedError,
+    RuntimeError,
+)
 
 
 class Input:
@@ -53,8 +61,8 @@ class Input:
         with _damage(self.name), self._opener() as stored:
             packed = stored.read(2) == b"\x1f\x8b"
             stored.seek(0)
-            inner = gzip.GzipFile(fileobj=stored) if packed else stored
-            yield io.BufferedReader(_Metered(self, inner, stored), 2**20)
+            inner = igzip.IGzipFile(fileobj=stored) if packed else stored
+            yield io.BufferedReader(_Metered(self, cast(IO[bytes], inner), stored), 2**20)
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
@@ -88,7 +96,7 @@ class Input:
 
 
 class _Metered(io.RawIOBase):
-    def __init__(self, source: Input, inner: IO[bytes] | gzip.GzipFile, stored: IO[bytes]) -> None:
+    def __init__(self, source: Input, inner: IO[bytes], stored: IO[bytes]) -> None:
         self._source, self._inner, self._stored = source, inner, stored
         self._count = 0
 

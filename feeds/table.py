@@ -125,7 +125,10 @@ class Table:
     def column(self, name: str) -> pa.Array:
         if self.data.column_names.count(name) > 1:
             raise BadInput(f"{self.source}: more than one column is named {name}")
-        return self.data[name].combine_chunks() if name in self else pa.nulls(len(self))
+        if name not in self:
+            return pa.nulls(len(self))
+        column = self.data[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def words(self, name: str) -> tuple[list[str], Ints]:
         """A column's distinct texts, and each row's index among them: Python runs per text."""

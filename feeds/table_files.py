@@ -1,10 +1,10 @@
 """Tables from CSV and Parquet files, whole or in pieces."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Layout:
     separator: str
     headings: Sequence[str]
     fewest: int = MAX_COLUMNS  # fields in a row whose empty ones were trimmed from its end
+    figures: Collection[str] = ()  # headings of plain numbers, which are quicker read as such
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
@@ -92,9 +93,9 @@ def header(file: Input, likeness: Callable[[list[str]], int]) -> Layout:
 def csv_pieces(file: Input, layout: Layout, *, whole: bool = False) -> Iterator[Table]:
     if len(layout.headings) > MAX_COLUMNS:
         raise BadInput(f"{file.name}: more than the limit of {MAX_COLUMNS:,} columns")
-    with _readable(file), ThreadPoolExecutor(1) as thread:
+    with _readable(file), ThreadPoolExecutor(2) as threads:
         parse = partial(_parsed, file.name, layout)
-        yield from thread.map(parse, _texts(file, layout.skip, whole), buffersize=1)
+        yield from threads.map(parse, _texts(file, layout.skip, whole), buffersize=2)
 
 
 def _texts(file: Input, skip: int, whole: bool) -> Iterator[tuple[int, bytes]]:
@@ -120,25 +121,41 @@ def _texts(file: Input, skip: int, whole: bool) -> Iterator[tuple[int, bytes]]:
             yield skip, content
             if not full:
                 return
-            skip += content.count(b"\n") - 2
+            skip += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))) - 2
 
 
 def _parsed(source: str, layout: Layout, text: tuple[int, bytes]) -> Table:
     above, content = text
     ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "error" if layout.figures else "skip"
+
     names = list(map(str, range(len(layout.headings))))
-    data = pyarrow.csv.read_csv(
-        pa.BufferReader(content),
-        # Rows are numbered only when one thread reads them.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.separator,
-            ignore_empty_lines=False,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, _WORDS), check_utf8=False),
-    )
+    kinds = [pa.float32() if each in layout.figures else _WORDS for each in layout.headings]
+    try:
+        data = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            # Rows are numbered only when one thread reads them.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                ignore_empty_lines=False,
+                newlines_in_values=True,
+                invalid_row_handler=note,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, kinds, strict=True)),
+                check_utf8=False,
+                null_values=[""],
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not layout.figures:
+            raise
+        # As words, each cell is judged alone.
+        return _parsed(source, replace(layout, figures=()), text)
     total = len(data) + len(ragged)
     lines = above + 1 + np.delete(np.arange(total), [row.number - 1 for row in ragged])
     filled = _filled(data)
@@ -160,12 +177,15 @@ def _parsed(source: str, layout: Layout, text: tuple[int, bytes]) -> Table:
 
 def _filled(data: pa.Table) -> Bools:
     filled = np.zeros(len(data), bool)
-    for column in data.columns:
-        # The last row is always empty, and the first column nearly always settles the others.
-        rows = np.flatnonzero(~filled)
-        cells = pc.utf8_trim(column.combine_chunks().dictionary, " \t\x1a\xa0")
-        index = column.combine_chunks().indices.to_numpy()[rows]
-        filled[rows] = pc.not_equal(cells, "").to_numpy(zero_copy_only=False)[index]
+    rows = np.arange(len(data))
+    for column in (each.chunk(0) for each in data.combine_chunks().columns):
+        # The first column nearly always settles all but the last rows, which are empty.
+        if pa.types.is_dictionary(column.type):
+            words = pc.not_equal(pc.utf8_trim(column.dictionary, " \t\x1a\xa0"), "")
+            filled[rows] = np.asarray(words).take(column.indices.to_numpy().take(rows))
+        else:
+            filled[rows] = column.take(rows).is_valid()
+        rows = rows[~filled[rows]]
     return filled
 
 

@@ -22,7 +22,7 @@ def recognises(file: Input, _: Job) -> bool:
 
 
 def read(file: Input, job: Job) -> Iterator[Readings]:
-    layout = pems.layout(file, _START, HEADINGS, fewest=len(_TOTALS))
+    layout = pems.layout(file, _START, HEADINGS, fewest=len(_TOTALS), figures=HEADINGS[6:])
     for table, stamps in pems.stamped(csv_pieces(file, layout), job):
         job.skip(table, ~table.matching("type", pems.MAINLINE), "rows", "not from the mainline")
         stations = station_names(table)

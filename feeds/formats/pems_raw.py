@@ -25,7 +25,7 @@ def recognises(file: Input, _: Job) -> bool:
 
 def read(file: Input, job: Job) -> Iterator[Readings]:
     job.account.note("PeMS does not say if a raw stamp starts its 30 s. It was taken to.")
-    layout = pems.layout(file, _START, HEADINGS)
+    layout = pems.layout(file, _START, HEADINGS, figures=HEADINGS[2:])
     for table, stamps in pems.stamped(csv_pieces(file, layout), job):
         stations = station_names(table)
         volume, occupancy, speed = (

@@ -3,6 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import groupby
@@ -30,6 +31,9 @@ from feeds.stamps import iso
 from feeds.stations import Network
 from feeds.table_files import PIECE_ROWS
 
+READING = 0.7  # its share of the time
+
+_STORAGE = frozendict(compression="zstd", write_statistics=["time"])
 _SCHEMA = pa.schema(
     {"time": STORED_TIME, "station": pa.dictionary(pa.int32(), pa.string()), "lane": pa.int8()}
     | dict.fromkeys(MEASURES, pa.float32())
@@ -56,7 +60,7 @@ def update_dataset(
         files = sorted(
             formats.inputs(paths, form, job), key=lambda each: each[1].holds != "stations"
         )
-        total, done = sum(file.size for file, _ in files) / 0.8 + 1, 0
+        total, done = sum(file.size for file, _ in files) / READING + 1, 0
         for file, own in files:
             read += reading.read(
                 file,
@@ -79,9 +83,9 @@ def update_dataset(
         Description(timezone=account.zone, simulated=simulated).save(out)
         _write_stations(out, network, job)
         _write_crashes(out, Atlas(network, job.inventory), set(read), job, radius, merge)
-        hours = spool.hours
-        for number, _ in enumerate(_write_records(out, spool, account), 1):
-            on_progress(0.8 + 0.2 * number / len(hours))
+        hours = len(spool.hours)
+        for _ in _write_records(out, spool, account):
+            on_progress(1 - (1 - READING) * len(spool.hours) / hours)
     return account
 
 
@@ -154,22 +158,27 @@ def _write_records(out: Path, spool: Spool, account: Account) -> Iterator[None]:
         path, new = out / "records" / f"{iso(day)[:10]}.parquet", set(group)
         with (
             replacing(path, synced=True) as scratch,
-            pyarrow.parquet.ParquetWriter(scratch, _SCHEMA, compression="zstd") as writer,
+            pyarrow.parquet.ParquetWriter(scratch, _SCHEMA, **_STORAGE) as writer,
+            ThreadPoolExecutor(1) as thread,
         ):
-            waiting: list[Records] = []
-            for start in range(day, day + DAY, HOUR) if path.exists() else sorted(new):
-                old = [_stored(path, start, spool)] if path.exists() else []
-                both = Records.join([*old, spool.take(start)])
-                waiting.append(records := both.in_order())
-                account.records["added"] += len(records) - sum(map(len, old))
-                account.records["conflicting"] += len(records) < len(both) and both.conflicts()
-                if sum(map(len, waiting)) >= PIECE_ROWS:
-                    writer.write_table(_table(waiting, spool))
-                    waiting = []
-                if start in new:
-                    yield
-            if any(map(len, waiting)):
-                writer.write_table(_table(waiting, spool))
+            tables = _day(path, day, new, spool, account)
+            for _ in thread.map(writer.write_table, tables, buffersize=1):
+                yield
+
+
+def _day(path: Path, day: int, new: set[int], spool: Spool, account: Account) -> Iterator[pa.Table]:
+    waiting: list[Records] = []
+    for start in range(day, day + DAY, HOUR) if path.exists() else sorted(new):
+        old = [_stored(path, start, spool)] if path.exists() else []
+        both = Records.join([*old, spool.take(start)])
+        waiting.append(records := both.in_order())
+        account.records["added"] += len(records) - sum(map(len, old))
+        account.records["conflicting"] += len(records) < len(both) and both.conflicts()
+        if sum(map(len, waiting)) >= PIECE_ROWS:
+            yield _table(waiting, spool)
+            waiting = []
+    if any(map(len, waiting)):
+        yield _table(waiting, spool)
 
 
 def _stored(path: Path, start: int, spool: Spool) -> Records:
@@ -188,7 +197,10 @@ def _stored(path: Path, start: int, spool: Spool) -> Records:
 
 
 def _table(parts: list[Records], spool: Spool) -> pa.Table:
-    return Records.join(parts).to_arrow(spool.stations).cast(_SCHEMA)
+    records = Records.join(parts)
+    return records.to_arrow(spool.stations).set_column(
+        0, "time", pa.array(records.time * 1000, STORED_TIME)
+    )
 
 
 def _write(table: pa.Table, path: Path) -> None:

@@ -28,13 +28,13 @@ def read(
 ) -> list[Incident]:
     """Gives the incidents read. `unwanted` says why a station's records are left out, if so."""
     job = job.begin(form)
-    account, incidents = job.account, []
+    account, incidents, stations = job.account, [], _Stations(file, job, spool, unwanted)
     repeated: list[tuple[Records, Ints]] = []
     for found in form.read(file, job):
         match found:
             case Readings():
                 account.leave_out(found.empty, "rows", "with no measurement")
-                records, again = _wanted(file, found, job, spool, unwanted)
+                records, again = stations.wanted(found)
                 if again.any():
                     if (settled := clock_change.by_arrival(records, again, job.received)) is None:
                         repeated.append((records[again > 0], again[again > 0]))
@@ -62,35 +62,47 @@ def read(
     return incidents
 
 
-def _wanted(
-    file: Input, found: Readings, job: Job, spool: Spool, unwanted: Callable[[Listing], str]
-) -> tuple[Records, Ints]:
-    """With the spool's numbers for their stations."""
-    records, again = found.records, found.again
-    counts = np.bincount(records.station, minlength=len(found.stations))
-    highest = np.zeros(len(found.stations), np.int8)
-    np.maximum.at(highest, records.station, records.lane)
-    periods = np.broadcast_to(found.period, len(counts)).tolist()
-    wanted = counts > 0
-    for number in np.flatnonzero(wanted).tolist():
-        name = found.stations[number]
-        if why := unwanted(job.inventory.listing(name)):
-            job.account.leave_out(int(counts[number]), "records", f"from a station that is {why}")
-            wanted[number] = False
+class _Stations:
+    """One file's stations: which are wanted, and the spool's number for each."""
+
+    def __init__(
+        self, file: Input, job: Job, spool: Spool, unwanted: Callable[[Listing], str]
+    ) -> None:
+        self._file, self._job, self._spool, self._unwanted = file, job, spool, unwanted
+        self._met: dict[tuple[str, int, int], int] = {}
+        self._causes: list[str] = []  # for those numbered -1, -2 and so on
+
+    def wanted(self, found: Readings) -> tuple[Records, Ints]:
+        records, again = found.records, found.again
+        highest = np.full(len(found.stations), -1, np.int8)
+        np.maximum.at(highest, records.station, records.lane)
+        periods = np.broadcast_to(found.period, len(highest)).tolist()
+        keys = zip(found.stations, highest.tolist(), periods, strict=True)
+        numbers = [self._met[key] if key in self._met else self._meet(*key) for key in keys]
+        records = replace(records, station=np.array(numbers, np.int32).take(records.station))
+        if (kept := records.station >= 0).all():
+            return records, again
+        for cause, count in enumerate(np.bincount(-1 - records.station[~kept]).tolist()):
+            why = f"from a station that is {self._causes[cause]}"
+            self._job.account.leave_out(count, "records", why)
+        return records[kept], again[kept]
+
+    def _meet(self, name: str, lanes: int, period: int) -> int:
+        if lanes < 0:
+            return 0
+        if why := self._unwanted(self._job.inventory.listing(name)):
+            self._causes += [why] * (why not in self._causes)
+            number = -1 - self._causes.index(why)
         else:
-            job.inventory.hear(file.name, name, int(highest[number]), periods[number])
-    if counts[~wanted].any():
-        rows = wanted.take(records.station)
-        records, again = records[rows], again[rows]
-    numbers = np.zeros(len(counts), np.int32)
-    numbers[wanted] = spool.numbers([found.stations[each] for each in np.flatnonzero(wanted)])
-    return replace(records, station=numbers.take(records.station)), again
+            self._job.inventory.hear(self._file.name, name, lanes, period)
+            number = int(self._spool.numbers([name])[0])
+        return self._met.setdefault((name, lanes, period), number)
 
 
 def _keep(file: Input, records: Records, job: Job, spool: Spool) -> None:
     if not len(records):
         return
-    some = records[:50_000]
+    some = records[:10_000]
     if (conflicts := some.conflicts()) > max(MOST_CONFLICTS * len(some), 3):
         raise BadInput(
             f"{file.name}: {conflicts:,} of {len(some):,} records repeat a station, lane and time "

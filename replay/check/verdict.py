@@ -47,6 +47,8 @@ def _training(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _units(summary: Mapping[str, Any]) -> Iterator[str]:
+    if not summary["units"]:
+        yield "No measure seems to be in a wrong unit."
     for each in summary["units"]:
         names = each["stations"]
         where = f" at {some(names)}" if names else ""
@@ -58,6 +60,10 @@ def _units(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _directions(summary: Mapping[str, Any]) -> Iterator[str]:
+    runs = Counter(each["runs"] for each in summary["corridors"])
+    if runs and not runs["backwards"]:
+        unknown = f", though too few queues show it on {runs['unknown']:,} of {runs.total():,}"
+        yield f"No corridor seems to run against its direction{unknown * bool(runs['unknown'])}."
     for each in summary["corridors"]:
         if each["runs"] == "backwards":
             yield (

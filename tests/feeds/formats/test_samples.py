@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.imports import CHICAGO, MEASURES
-from tests.support import sample
+from tests.support import real_data, sample
 
 
 def attributes(path, tag):
@@ -169,3 +169,35 @@ def test_sumo(imported):
     (crash,) = imported.crashes.itertuples()
     assert (crash.time, crash.lane, crash.milepost) == ("2024-05-01T00:09:52Z", 3, 1.239629)
     assert "simulated = true" in (imported.out / "dataset.toml").read_text()
+
+
+def test_a_real_district_written_as_pems_files_imports_as_itself(imported):
+    orange = real_data("orange")
+    records, stations = (
+        pd.read_parquet(orange / "records.parquet"),
+        pd.read_csv(orange / "stations.csv"),
+    )
+    records = records.astype({"station": str}).query("time < '2022-01-04T08:00Z'")
+    (downloads := imported.folder / "downloads").mkdir()
+    codes, times = pd.factorize(records.time)
+    lines = pd.DataFrame(
+        {"time": times.strftime("%m/%d/%Y %H:%M:%S")[codes]}, records.index
+    ).assign(
+        station=records.station,
+        district=12,
+        road=5,
+        direction="N",
+        type="ML",
+        miles=1,
+        samples=40,
+        observed=100,
+        volume=records.volume,
+        occupancy=records.occupancy / 100,
+        speed=records.speed,
+    )
+    lines.to_csv(downloads / "d12_text_station_5min.txt.gz", header=False, index=False)
+    names = {"station": "ID", "road": "Fwy", "direction": "Dir", "milepost": "Abs_PM"}
+    stations.rename(columns=names).assign(Type="ML").to_csv(downloads / "meta.txt", sep="\t")
+    imported(downloads)
+    assert_records(imported, records.assign(lane=0, speed=records.speed.where(records.volume != 0)))
+    assert len(imported.stations) == len(stations)
