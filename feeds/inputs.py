@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Self, cast
 
-lazy import python_calamine
 from isal import igzip, isal_zlib
+lazy import python_calamine
 
 from feeds.errors import BadInput
 from feeds.files import encoding_of
