@@ -14,6 +14,7 @@ import numpy as np
 from crashcast import Model, Settings, boundary, evaluate, read_dataset, summarise, train
 from feeds.arrays import FOREVER, NEVER
 from replay.display import figure, percent, say
+from tests.support import changed
 
 # The first day judged, and the day after the last. Training takes all the days before.
 SPLITS = {
@@ -93,7 +94,7 @@ def without(dataset, measure):
     def blanked(records):
         return replace(records, **{measure: getattr(records, measure) * np.nan})
 
-    return replace(dataset, records={n: blanked(each) for n, each in dataset.records.items()})
+    return changed(dataset, blanked)
 
 
 def variations(dataset, spans, key):

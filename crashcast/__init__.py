@@ -6,6 +6,7 @@ lazy from feeds.dataset import Dataset, read_dataset
 lazy from feeds.errors import BadInput
 lazy from feeds.stamps import boundary
 lazy from replay.check.check import check
+lazy from replay.crew import cluster
 lazy from replay.evaluation.evaluate import evaluate
 lazy from replay.evaluation.summary import summarise
 lazy from replay.imports import import_files
@@ -20,6 +21,7 @@ __all__ = [
     "Settings",
     "boundary",
     "check",
+    "cluster",
     "evaluate",
     "import_files",
     "load_settings",

@@ -25,6 +25,7 @@ lazy from feeds.stamps import boundary
 lazy from replay import display
 lazy from replay.check.check import check as run_check
 lazy from replay.check.report import show_check, write_check
+lazy from replay.crew import cluster
 lazy from replay.demo import demo as run_demo
 lazy from replay.evaluation.evaluate import evaluate as run_evaluation
 lazy from replay.evaluation.report import write_report
@@ -54,6 +55,10 @@ AnyModel = Annotated[
 Report = Annotated[Path, Option(help="The folder for the report.")]
 Parquet = Annotated[Path, Option(help="The Parquet file to write.")]
 Config = Annotated[Path | None, Option(help="Settings. Default: ./config.toml, if there is one.")]
+Scheduler = Annotated[
+    str,
+    Option(metavar="ADDRESS", help="A Dask scheduler to do the work. Default: all local cores."),
+]
 From = Annotated[str | None, Option("--from", metavar="DATE", help="Start at this date or time.")]
 Until = Annotated[str | None, Option(metavar="DATE", help="Stop before this date or time.")]
 
@@ -144,12 +149,16 @@ def train(
     until: Until = None,
     combination: Annotated[str | None, Option(help="For every classifier, such as 30_5.")] = None,
     level: Annotated[str | None, Option(help="For every classifier: station or lane.")] = None,
+    full_grid: Annotated[bool | None, Option(help="Also score every combination.")] = None,
+    scheduler: Scheduler = "",
     config: Config = None,
 ) -> None:
     """Fit the models and set their thresholds."""
     settings = load_settings(config).with_models(combination=combination, level=level)
-    dataset = read_dataset(folder, settings.feed)
-    model = train_model(dataset.between(*_span(None, until, dataset.feed.timezone)), settings)
+    with cluster(scheduler):
+        dataset = read_dataset(folder, settings.feed)
+        dataset = dataset.between(*_span(None, until, dataset.feed.timezone))
+        model = train_model(dataset, settings.with_training(full_grid=full_grid))
     model.save(out)
     display.show_training(model)
     display.show_input(dataset, {})
@@ -163,13 +172,15 @@ def score(
     out: Parquet,
     since: From = None,
     until: Until = None,
+    scheduler: Scheduler = "",
     config: Config = None,
 ) -> None:
     """Write every station's scores, from the model as it was saved."""
     model = Model.load(model_file)
-    dataset = read_dataset(folder, load_settings(config).feed)
-    start, end = _span(since, until, dataset.feed.timezone or model.timezone)
-    rows, faults = write_scores(dataset, model, out, start=start, end=end)
+    with cluster(scheduler):
+        dataset = read_dataset(folder, load_settings(config).feed)
+        start, end = _span(since, until, dataset.feed.timezone or model.timezone)
+        rows, faults = write_scores(dataset, model, out, start=start, end=end)
     display.say(f"Wrote {rows:,} rows to {out}.")
     display.show_input(dataset, faults)
 
@@ -181,14 +192,16 @@ def evaluate(
     model_file: AnyModel = None,
     since: From = None,
     until: Until = None,
+    scheduler: Scheduler = "",
     config: Config = None,
 ) -> None:
     """Measure each model against the baselines, on days after the training."""
     settings = load_settings(config)
     model = Model.load(model_file) if model_file else Model.day_one(settings)
-    dataset = read_dataset(folder, settings.feed)
-    start, end = _span(since, until, dataset.feed.timezone or model.timezone)
-    result = run_evaluation(dataset, model, settings, start=start if since else None, end=end)
+    with cluster(scheduler):
+        dataset = read_dataset(folder, settings.feed)
+        start, end = _span(since, until, dataset.feed.timezone or model.timezone)
+        result = run_evaluation(dataset, model, settings, start=start if since else None, end=end)
     summary = summarise(result)
     write_report(result, summary, out)
     display.show_summary(summary)
@@ -198,12 +211,18 @@ def evaluate(
 
 @app.command()
 def study(
-    folder: Folder, out: Report, since: From = None, until: Until = None, config: Config = None
+    folder: Folder,
+    out: Report,
+    since: From = None,
+    until: Until = None,
+    scheduler: Scheduler = "",
+    config: Config = None,
 ) -> None:
     """Repeat Luo and Garber's experiment: every combination, classifier and set of variables."""
     settings = load_settings(config)
-    dataset = read_dataset(folder, settings.feed)
-    summary = run_study(dataset.between(*_span(since, until, dataset.feed.timezone)), settings)
+    with cluster(scheduler):
+        dataset = read_dataset(folder, settings.feed)
+        summary = run_study(dataset.between(*_span(since, until, dataset.feed.timezone)), settings)
     write_study(summary, out)
     display.show_study(summary)
     display.show_input(dataset, {})

@@ -1,17 +1,15 @@
 """A trained model: plain data, saved as JSON with a format version."""
 
 import logging
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import from_json
 
 from detector.classifiers import CLASSIFIERS, AnyClassifier
-from detector.classifiers.base import Array, Options
-from detector.combinations import Feature
+from detector.classifiers.base import Inputs
+from detector.full_grid import Family
 from detector.risk import conditions, day_one
 from detector.risk.base_rate import BaseRate
 from detector.risk.hazard import PRIORS, Hazard
@@ -56,35 +54,13 @@ class TrackRecord(Section):
         return round(self.followed / self.alarms, 4) if self.alarms >= FEWEST_ALARMS else None
 
 
-class Predictor(Options):
-    """One classifier, with the features that it reads and how they are standardised."""
+class Predictor(Inputs):
+    """One classifier, with the features that it reads."""
 
-    columns: list[str] = Field(min_length=1)
-    centre: Array
-    scale: Array
     classifier: AnyClassifier
 
-    @cached_property
-    def features(self) -> list[Feature]:
-        named = {feature.name: feature for feature in self.window.features(self.inputs)}
-        return [named[column] for column in self.columns]
-
-    def standardise(self, features: Floats) -> Floats:
-        """From an array with features on its first axis."""
-        shape = (-1,) + (1,) * (features.ndim - 1)
-        return (features - self.centre.reshape(shape)) / self.scale.reshape(shape)
-
-    @model_validator(mode="after")
-    def _works(self) -> Self:
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                probe = self.standardise(np.ones((len(self.features), 3)))
-                sound = self.classifier.score(probe.T).shape == (3,)
-        except KeyError, ValueError, IndexError, ArithmeticError:
-            sound = False
-        if not sound or not self.centre.shape == self.scale.shape == (len(self.columns),):
-            raise ValueError("its parameters do not fit its columns")
-        return self
+    def probe(self, x: Floats) -> Floats:
+        return self.classifier.score(x.T)
 
 
 class Training(Section):
@@ -107,6 +83,7 @@ class Model(Section):
     alarms: AlarmRules
     operator_model: str = "risk"
     predictors: dict[str, Predictor]
+    full_grid: list[Family] = Field(default=[], exclude_if=lambda families: not families)
     normals: Normals | None = None
     hazards: dict[str, Hazard] = Field(default={})
     history: BaseRate | None = None  # crash history with no traffic, to be judged against
@@ -147,12 +124,17 @@ class Model(Section):
     @property
     def columns(self) -> list[str]:
         """What users are given of each sample."""
-        return self.names + ["risk_multiple"] * ("risk" in self.hazards)
+        grid = [*family.names for family in self.full_grid]
+        return self.names + ["risk_multiple"] * ("risk" in self.hazards) + grid
+
+    @property
+    def readers(self) -> list[Inputs]:
+        return [*self.predictors.values(), *self.full_grid]
 
     @property
     def minutes_read(self) -> int:
         """How far back its windows reach."""
-        periods = (each.window.period for each in self.predictors.values())
+        periods = (each.window.period for each in self.readers)
         return max([*periods, conditions.minutes_read(self.period)])
 
     @model_validator(mode="after")
@@ -162,7 +144,7 @@ class Model(Section):
             raise ValueError("its parts and thresholds do not name the same known models")
         if self.hazards and not self.normals:
             raise ValueError("it has hazards but no normals")
-        if not all(each.window.fits(self.period) for each in self.predictors.values()):
+        if not all(each.window.fits(self.period) for each in self.readers):
             raise ValueError("its combinations do not fit its period")
         return self
 

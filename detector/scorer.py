@@ -1,12 +1,13 @@
 """From one corridor's grid to its features and scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
-from detector.classifiers.base import Classifier
-from detector.model import Model, Predictor
+from detector.classifiers.base import Classifier, Inputs
+from detector.model import Model
 from detector.risk.assessor import Assessment, Assessor
 from detector.risk.day_one import queue_tails
 from detector.windows import Frame, Windows
@@ -24,25 +25,17 @@ class Scores:
     values: dict[str, Floats]  # NaN where a model abstains
     multiples: dict[str, Floats] = field(default_factory=dict)  # of normal, for each hazard
     gates: dict[str, Bools] = field(default_factory=dict)  # where a hazard's traffic may alarm
-
-    @classmethod
-    def join(cls, parts: Sequence[Scores]) -> Scores:
-        def joined(name: str) -> dict[str, Floats | Bools]:
-            each = [getattr(part, name) for part in parts]
-            return {model: np.concatenate([one[model] for one in each]) for model in each[0]}
-
-        times = np.concatenate([part.times for part in parts])
-        return cls(times, *map(joined, ("values", "multiples", "gates")))  # type: ignore[arg-type]
+    grid: dict[str, Floats] = field(default_factory=dict)  # of a model with the full grid
 
     @property
     def columns(self) -> dict[str, Floats]:
         """What users are given of each sample."""
         risk = {"risk_multiple": self.multiples["risk"]} if "risk" in self.multiples else {}
-        return self.values | risk
+        return self.values | risk | self.grid
 
     @property
     def scored(self) -> Bools:
-        return np.asarray(np.any([each == each for each in self.values.values()], axis=0))
+        return np.asarray(np.any([e == e for e in (self.values | self.grid).values()], axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +79,10 @@ class Scorer(Durable):
             scores.values[name] = (
                 learned[name] if name in learned else station_scores(saved, inputs)
             )
+        for family in model.full_grid:
+            x = _inputs(traffic.frame, family, {})
+            lanes = family.scores(x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+            scores.grid.update(zip(family.names, _riskiest(lanes), strict=True))
         if (assessment := traffic.assessment) is None:
             return scores
         for name, hazard in model.hazards.items():
@@ -101,7 +98,7 @@ class Scorer(Durable):
         return scores
 
 
-def _inputs(frame: Frame, predictor: Predictor, shared: dict[object, Floats]) -> Floats:
+def _inputs(frame: Frame, predictor: Inputs, shared: dict[object, Floats]) -> Floats:
     # Models that read the same features were standardised on the same sample.
     key = (predictor.combination, predictor.level, *predictor.columns, predictor.centre.tobytes())
     if key not in shared:
@@ -115,5 +112,12 @@ def station_scores(classifier: Classifier, inputs: Floats) -> Floats:
     x = inputs.reshape(len(inputs), -1)
     # Single precision hides the last bits, which vary with the size of a matrix product.
     scores = classifier.score(x.T).astype(np.float32)
-    scores[np.isnan(x).all(axis=0)] = np.nan
-    return np.asarray(np.fmax.reduce(scores.reshape(inputs.shape[1:]), axis=-1, initial=np.nan))
+    doubtful = np.flatnonzero(np.isnan(x[0]))
+    scores[doubtful[np.isnan(x[:, doubtful]).all(axis=0)]] = np.nan
+    return _riskiest(scores.reshape(inputs.shape[1:]))
+
+
+def _riskiest(lanes: Floats) -> Floats:
+    if not lanes.shape[-1]:
+        return np.full(lanes.shape[:-1], np.nan, lanes.dtype)
+    return np.asarray(reduce(np.fmax, np.moveaxis(lanes, -1, 0)))

@@ -35,6 +35,7 @@ class TrainingSettings(Section):
     controls: int = Field(default=4, ge=1, le=50)
     seed: int = Field(default=0, ge=0, lt=2**32)
     onset: bool = True
+    full_grid: bool = False
 
 
 class StudySettings(Section):
@@ -180,6 +181,10 @@ class Settings(Section):
     def with_daemon(self, **changes: Any) -> Self:
         """A copy with these daemon settings. None changes nothing."""
         return self._with(daemon=vars(self.daemon) | _given(changes))
+
+    def with_training(self, **changes: Any) -> Self:
+        """A copy with these training settings. None changes nothing."""
+        return self._with(training=vars(self.training) | _given(changes))
 
     def with_models(self, **changes: Any) -> Self:
         """A copy with these settings for every model. None changes nothing."""

@@ -65,6 +65,10 @@ class Frame:
         self._sums: dict[tuple[str, int], Floats] = {}
         self._moments: dict[tuple[str, int], dict[str, Floats]] = {}
 
+    def at(self, steps: Ints) -> Frame:
+        """Of only these of its steps."""
+        return Frame(self.times[steps], self._series, self._rows[steps], self._step)
+
     def features(
         self, features: Sequence[Feature], interval: int, level: Level | Literal["all"]
     ) -> Floats:

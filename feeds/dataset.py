@@ -7,24 +7,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 
-from feeds.arrays import DAY, FOREVER, NEVER, Ints
+from feeds.arrays import DAY, FOREVER, NEVER, Bools, Ints
 from feeds.cases import Cases, read_cases
 from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
 from feeds.files import replacing
+from feeds.pages import Binder, Pages, cuts
 from feeds.period import check_periods, declared_periods, infer_period
-from feeds.records import COLUMNS, Pile, Records, parse_records
+from feeds.records import COLUMNS, Records, parse_records
 from feeds.settings import FeedSettings, Section, Zone, read_toml
+from feeds.shelf import Shelf
 from feeds.stamps import column_zone, date_order, iso
 from feeds.stations import Network, read_stations
 from feeds.table import Table
 from feeds.table_files import SUFFIXES, read_pieces
+
+MOST_HELD = 2**22  # records in memory, while they are read
+STRETCH, STRETCHES = 2**15, 4  # records, and how many such
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +62,8 @@ class Dataset:
     simulated: bool
     network: Network
     periods: Ints  # of each station, in seconds
-    records: dict[int, Records]  # by corridor, in order, without duplicates
+    records: dict[int, Pages]  # by corridor
+    by_lane: Bools  # the stations that have records for a lane
     duplicates: int
     identity: str  # the same for any span or copy of it
     start: int = NEVER
@@ -65,8 +72,7 @@ class Dataset:
     @property
     def span(self) -> tuple[int, int]:
         """The first and last stamps."""
-        parts = self.records.values()
-        return int(min(p.time[0] for p in parts)), int(max(p.time[-1] for p in parts))
+        return _span(self.records.values())
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -80,13 +86,8 @@ class Dataset:
 
     def between(self, start: int, end: int) -> Self:
         """The records that begin at `start` or later and were complete by `end`."""
-        kept = {}
-        for corridor, records in self.records.items():
-            part = records[slice(*np.searchsorted(records.time, (start, end)))]
-            if end < FOREVER:
-                part = part[part.time + self.periods[part.station] <= end]
-            if len(part):
-                kept[corridor] = part
+        parts = {n: pages.between(start, end, self.periods) for n, pages in self.records.items()}
+        kept = {number: pages for number, pages in parts.items() if pages.pages}
         if not kept:
             first, last = (iso(time, self.feed.timezone) for time in self.span)
             raise BadInput(f"{self.folder}: no records then; they run from {first} to {last}")
@@ -131,7 +132,7 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     own_zone = "".join(column_zone(table, "time") for table, _ in first)
     zone = description.timezone or own_zone or feed.timezone
     feed = feed.model_copy(update={"timezone": zone})
-    records, rows = _gather(chain(first, pieces), network, feed)
+    records, rows, by_lane = _gather(chain(first, pieces), network, feed)
     if not rows:
         raise BadInput(f"{source}: holds no records")
     try:
@@ -139,10 +140,10 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from error
     duplicates = rows - sum(map(len, records.values()))
-    openings = (column[:1000] for part in records.values() for column in vars(part).values())
+    openings = (column for part in records.values() for column in vars(part.head(1000)).values())
     identity = hashlib.sha256(b"".join(column.tobytes() for column in openings)).hexdigest()
-    simulated = description.simulated
-    return Dataset(folder, feed, simulated, network, periods, records, duplicates, identity)
+    found = (records, by_lane, duplicates, identity)
+    return Dataset(folder, feed, description.simulated, network, periods, *found)
 
 
 def _pieces(path: Path, feed: FeedSettings) -> Iterator[tuple[Table, str]]:
@@ -155,44 +156,57 @@ def _pieces(path: Path, feed: FeedSettings) -> Iterator[tuple[Table, str]]:
 
 def _gather(
     pieces: Iterable[tuple[Table, str]], network: Network, feed: FeedSettings
-) -> tuple[dict[int, Records], int]:
-    """Each corridor's records in order, and how many rows were read."""
+) -> tuple[dict[int, Pages], int, Bools]:
+    """Each corridor's records, how many rows were read, and the stations that have lanes."""
+    binders: defaultdict[int, Binder] = defaultdict(partial(Binder, Shelf()))
+    by_lane = np.zeros((len(network.stations), 2), bool)
 
-    def split(piece: tuple[Table, str]) -> list[tuple[int, Records]]:
+    def bind(piece: tuple[Table, str]) -> int:
         table, order = piece
         records = parse_records(table, network, feed.model_copy(update={"date_order": order}))
         table.check()
-        return list(records.by_corridor(network))
+        by_lane.put(records.station * 2 + (records.lane > 0), True)
+        for number, part in records.by_corridor(network):
+            binders[number].add(part)
+        if sum(binder.held for binder in binders.values()) > MOST_HELD:
+            for binder in binders.values():
+                binder.flush()
+        return len(records)
 
-    piles: defaultdict[int, Pile] = defaultdict(Pile)
-    rows = 0
     with ThreadPoolExecutor(1) as thread:
-        for number, part in (*each for each in thread.map(split, pieces, buffersize=2)):
-            piles[number].add(part)
-            rows += len(part)
-    return {number: piles.pop(number).records().in_order() for number in sorted(piles)}, rows
+        rows = sum(thread.map(bind, pieces, buffersize=2))
+    return {number: binders[number].bound() for number in sorted(binders)}, rows, by_lane[:, 1]
 
 
-def _periods(parts: list[Records], network: Network, feed: FeedSettings) -> Ints:
+def _span(parts: Iterable[Pages]) -> tuple[int, int]:
+    firsts, lasts = zip(*(pages.span for pages in parts), strict=True)
+    return min(firsts), max(lasts)
+
+
+def _periods(parts: list[Pages], network: Network, feed: FeedSettings) -> Ints:
     declared = periods = declared_periods(network, feed)
-    if any((declared[part.station] == 0).any() for part in parts):
+    if not declared.all() and not all(declared[each.station].all() for each in chain(*parts)):
         # As a live feed would, look no further than the first stamps that settle it.
-        first, last = min(p.time[0] for p in parts), max(p.time[-1] for p in parts)
-        reach, period, final = 300, 0, False
+        (first, last), reach, period, final = _span(parts), 300, 0, False
         while not period and not final:
-            final = first + reach > last
-            early = Records.join([p[: np.searchsorted(p.time, first + reach)] for p in parts])
-            period = infer_period(
-                early[declared[early.station] == 0], grace=feed.grace, final=final
-            )
+            early = (pages.read(end=first + reach) for pages in parts)
+            records = Records.join([each[declared[each.station] == 0] for each in early])
+            final = first + reach > last or len(records) > MOST_HELD
+            period = infer_period(records, grace=feed.grace, final=final)
             reach *= 2
         if not period:
             raise BadInput("its stamps show no regular period; set feed.period")
         periods = np.where(declared > 0, declared, period)
-    for part in parts:
-        check_periods(part, network.stations, periods, declared)
+    for pages in parts:
+        check_periods(_stretches(pages), network.stations, periods, declared)
     # A station with neither records nor a period must not coarsen the grid.
     return np.where(periods > 0, periods, periods.max())
+
+
+def _stretches(pages: Pages) -> Records:
+    """A few, from end to end, which are enough to tell a period by."""
+    spans = list(pairwise([NEVER, *cuts(pages.pages, STRETCH), FOREVER]))
+    return Records.join([pages.read(*span) for span in spans[:: -(-len(spans) // STRETCHES)]])
 
 
 def _find(folder: Path, table: str) -> Path | None:

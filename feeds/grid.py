@@ -9,11 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from feeds.arrays import MINUTE, Bools, Floats, Ints, ratio
+from feeds.arrays import FOREVER, MINUTE, NEVER, Bools, Floats, Ints, ratio
 from feeds.durable import Durable
 from feeds.health.readings import Oddities, clean
 from feeds.health.rules import Health
 from feeds.health.single_loops import SingleLoops
+from feeds.pages import Pages, cuts
 from feeds.period import JITTER
 from feeds.records import Records
 from feeds.settings import FeedSettings
@@ -48,6 +49,18 @@ class Site:
         ends *= self.step
         return ends
 
+    def legs(self, pages: Pages, rows: int) -> Iterator[Records]:
+        """About so many records at a time, cut between whole steps."""
+        own = self.periods[self.corridor.span]
+        longest, shortest = (JITTER + 1 - int(period) for period in (own.max(), own.min()))
+        steps = sorted({time // self.step * self.step for time in cuts(pages.pages, rows)})
+        for after, until in pairwise([NEVER, *steps, FOREVER]):
+            records = pages.read(after + longest, until + shortest)
+            if not self._period:
+                records = records[((ends := self.ends(records)) > after) & (ends <= until)]
+            if len(records):
+                yield records
+
     def blocks(self, records: Records, cells: int = BLOCK_CELLS) -> Iterator[Records]:
         """The records in order of time, cut between whole steps."""
         ends = self.ends(records)
@@ -55,8 +68,8 @@ class Site:
             order = np.argsort(ends, kind="stable")
             records, ends = records[order], ends[order]
         steps = max(1, cells // len(self.corridor))
-        cuts = np.flatnonzero(ends[1:] != ends[:-1])[steps - 1 :: steps] + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(records)]):
+        starts = np.flatnonzero(ends[1:] != ends[:-1])[steps - 1 :: steps] + 1
+        for start, stop in pairwise([0, *starts.tolist(), len(records)]):
             yield records[start:stop]
 
 

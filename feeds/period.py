@@ -13,7 +13,6 @@ from feeds.settings import PERIODS, FeedSettings
 from feeds.stations import Network
 
 JITTER = 2  # seconds by which a controller's stamps may wander
-_STRETCH = 100_000  # rows
 _ENOUGH = 10  # gaps between a station's stamps, before they say anything of its period
 
 
@@ -51,9 +50,7 @@ def infer_period(records: Records, *, grace: int, final: bool) -> int:
 
 def check_periods(records: Records, names: Sequence[str], periods: Ints, declared: Ints) -> None:
     """Refuse a station whose stamps belie its period, as its volumes would be misread."""
-    # A tenth of a long record is enough to tell.
-    starts = range(0, len(records), 10 * _STRETCH)
-    detector, gaps = _gaps(Records.join([records[at : at + _STRETCH] for at in starts]))
+    detector, gaps = _gaps(records)
     station = detector // SLOTS
     total = np.bincount(station)
     fitting = np.bincount(station, _fit(gaps, periods[station]))

@@ -21,8 +21,6 @@ SLOTS = MAX_LANES + 1  # detectors at a station: its lanes, and lane 0 for the w
 # An offset and not a zone, so that dataset.toml or the configuration gives the zone.
 STORED_TIME = pa.timestamp("ms", "+00:00")
 
-_TYPES = ("int64", "int32", "int8", "float32", "float32", "float32")
-
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -79,6 +77,8 @@ class Records:
 
     def conflicts(self) -> int:
         """How many rows repeat the station, lane and time of the one before, with other values."""
+        if self.in_order() is self:
+            return 0
         rows = self[np.argsort(self._key, kind="stable")]
         values = np.nan_to_num([rows.volume, rows.occupancy, rows.speed], nan=-1)
         return int(((np.diff(rows._key) == 0) & (np.diff(values) != 0).any(axis=0)).sum())
@@ -97,20 +97,6 @@ class Records:
                 "station": pa.DictionaryArray.from_arrays(index, names),
             }
         )
-
-
-class Pile:
-    """Records that grow in place. Joining pieces at the end would hold them all twice."""
-
-    def __init__(self) -> None:
-        self._columns = [bytearray() for _ in _TYPES]
-
-    def add(self, records: Records) -> None:
-        for pile, column, kind in zip(self._columns, vars(records).values(), _TYPES, strict=True):
-            pile += np.ascontiguousarray(column, kind).data
-
-    def records(self) -> Records:
-        return Records(*map(np.frombuffer, self._columns, _TYPES, strict=True))
 
 
 def parse_records(table: Table, network: Network, feed: FeedSettings) -> Records:

@@ -115,6 +115,12 @@ class Table:
         array = pa.array(column, pa.string()) if isinstance(column, list) else column
         self.data = self.data.select(kept).append_column(name, array)
 
+    def reword(self, name: str, change: Callable[[str], str]) -> None:
+        words, index = self.words(name)
+        self.put(
+            name, pa.DictionaryArray.from_arrays(index, pa.array(map(change, words), pa.string()))
+        )
+
     def _message(self, row: int, rejection: _Rejection) -> str:
         _, name, cause = rejection
         cell = self.column(name).slice(row, 1).cast(pa.large_string())[0].as_py()

@@ -14,8 +14,9 @@ from feeds.errors import BadInput
 from feeds.grid import BLOCK_CELLS, Block
 from feeds.period import grid_step
 from feeds.records import SLOTS
-from replay.history import walk
-from replay.output import station_table
+from feeds.stations import Corridor
+from replay.output import Rows, write_stations
+from replay.walk import walk
 
 
 def write_features(
@@ -28,36 +29,43 @@ def write_features(
             f"{dataset.folder}: its {step} s periods do not make up the slices of {combination}; "
             f"use an interval that is a multiple of {step // 60} minutes"
         )
-    features = combination.features("both")
-    columns = {"lane": pa.int8()} | {feature.name: pa.float64() for feature in features}
-    columns["estimated_speed"] = pa.bool_()
-    rows, faults = 0, Counter[str]()
-    with station_table(
-        out, columns, zone=dataset.feed.timezone, simulated=dataset.simulated
-    ) as write:
-        for _, grid, blocks in walk(dataset, step, "Computing features", BLOCK_CELLS // 4):
-            windows = Windows(step=step, minutes=combination.period)
-            estimated_at = np.full((len(grid.site.corridor), SLOTS), NEVER)
-            for block in blocks:
-                values = windows.push(block).features(features, combination.interval, "all")
-                kept = ~np.isnan(values).all(axis=0)
-                kept[..., : block.reported.shape[-1]] |= block.reported
-                row, station, lane = np.nonzero(kept)
-                table = [lane.astype(np.int8), *(column[kept] for column in values)]
-                oldest = block.times[row] - combination.period * MINUTE
-                table.append(_newest_estimate(block, estimated_at)[row, station, lane] > oldest)
-                write(grid.site.corridor, block.times[row], station, table)
-                rows += len(row)
-            faults += grid.faults
-    return rows, faults
+    columns = {feature.name: pa.float64() for feature in combination.features("both")}
+    runs = walk(
+        dataset,
+        step,
+        "Computing features",
+        lambda number: _Features(dataset.network.corridors[number], combination, step),
+        BLOCK_CELLS // 4,
+    )
+    columns = {"lane": pa.int8(), **columns, "estimated_speed": pa.bool_()}
+    return write_stations(
+        out, runs, columns, zone=dataset.feed.timezone, simulated=dataset.simulated
+    )
 
 
-def _newest_estimate(block: Block, carried: Ints) -> Ints:
-    """When each lane's speed was last estimated, as of each step. Brings `carried` up to date."""
-    newest = np.broadcast_to(carried, (len(block.times), *carried.shape))
-    if block.estimated.any():
-        newest = newest.copy()
-        row, station, lane = np.nonzero(block.estimated)
-        newest[row, station, lane] = block.times[row]
-        carried[...] = np.maximum.accumulate(newest, out=newest)[-1]
-    return newest
+class _Features:
+    def __init__(self, corridor: Corridor, combination: Combination, step: int) -> None:
+        self._window = combination
+        self._windows = Windows(step=step, minutes=combination.period)
+        self._estimated_at = np.full((len(corridor), SLOTS), NEVER)
+
+    def take(self, block: Block) -> Rows:
+        window = self._window
+        values = self._windows.push(block).features(window.features("both"), window.interval, "all")
+        kept = ~np.isnan(values).all(axis=0)
+        kept[..., : block.reported.shape[-1]] |= block.reported
+        row, station, lane = np.nonzero(kept)
+        oldest = block.times[row] - window.period * MINUTE
+        estimated = self._newest_estimate(block)[row, station, lane] > oldest
+        columns = [lane.astype(np.int8), *(column[kept] for column in values), estimated]
+        return Rows(block.times[row], station, columns)
+
+    def _newest_estimate(self, block: Block) -> Ints:
+        """When each lane's speed was last estimated, as of each step."""
+        newest = np.broadcast_to(self._estimated_at, (len(block.times), *self._estimated_at.shape))
+        if block.estimated.any():
+            newest = newest.copy()
+            row, station, lane = np.nonzero(block.estimated)
+            newest[row, station, lane] = block.times[row]
+            self._estimated_at = np.maximum.accumulate(newest, out=newest)[-1].copy()
+        return newest

@@ -1,50 +1,29 @@
-"""Walking a dataset corridor by corridor and block by block, behind a progress bar."""
+"""What the commands that go through a dataset share."""
 
+import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import Progress
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from detector.model import Model
 from detector.settings import LabelSettings
 from feeds.crashes import CrashLog, Report
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from feeds.grid import BLOCK_CELLS, Block, Grid, Site
-from feeds.records import Records
 from feeds.stations import Network
 
 
 @contextmanager
 def progress(task: str, total: int) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, shown only on a terminal. Call the value to advance it."""
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    with Progress(console=Console(stderr=True), transient=True) as bars:
         bar = bars.add_task(task, total=total)
         yield lambda done: bars.advance(bar, done)
-
-
-def walk(
-    dataset: Dataset, step: int, task: str, cells: int = BLOCK_CELLS
-) -> Iterator[tuple[int, Grid, Iterator[Block]]]:
-    """Each corridor that has records: its number, its grid, and that grid's blocks."""
-    with progress(task, dataset.size) as advance, ThreadPoolExecutor(1) as thread:
-
-        def blocks(grid: Grid, records: Records) -> Iterator[Block]:
-            def place(part: Records) -> Block:
-                advance(len(part))
-                return grid.place(part)
-
-            # One thread, which keeps the order, prepares the next block while this one is used.
-            return thread.map(place, grid.site.blocks(records, cells), buffersize=2)
-
-        for number, records in dataset.records.items():
-            grid = Grid(
-                Site(dataset.network.corridors[number], dataset.periods, step, dataset.feed)
-            )
-            yield number, grid, blocks(grid, records)
 
 
 def fitted(model: Model, dataset: Dataset) -> Model:
@@ -57,7 +36,7 @@ def fitted(model: Model, dataset: Dataset) -> Model:
 
 
 def check_lanes(dataset: Dataset, lane_models: list[str]) -> None:
-    if lane_models and not any(records.lane.any() for records in dataset.records.values()):
+    if lane_models and not dataset.by_lane.any():
         raise BadInput(
             f"{dataset.folder}: its records are for whole stations, "
             f"but lanes are needed by {', '.join(lane_models)}"

@@ -63,7 +63,7 @@ def show_import(account: Account, out: Path) -> None:
     for note in account.notes:
         say(note)
     causes = account.left_out.most_common()
-    if causes or not account.unmatched:
+    if causes or not (account.unmatched or account.records["conflicting"]):
         say("Left out:" if causes else "Nothing was left out.")
     for (what, why), count in causes[:MOST_SHOWN]:
         example = account.examples[what, why]

@@ -1,8 +1,9 @@
 """Writing per-station results as Parquet."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,24 +11,32 @@ import pyarrow.parquet
 
 from feeds.arrays import Bools, Floats, Ints
 from feeds.files import replacing
-from feeds.stations import Corridor
+from replay.walk import Run
 
-type Write = Callable[[Corridor, Ints, Ints, list[Floats | Ints | Bools]], None]
-
-_GROUP_BYTES = 2**25
+_GROUP_BYTES = 2**24
 
 
-@contextmanager
-def station_table(
-    path: Path, columns: Mapping[str, pa.DataType], *, zone: str, simulated: bool
-) -> Iterator[Write]:
-    """Gives a function that appends rows: a corridor, times, its stations, and the columns."""
+class Rows(NamedTuple):
+    times: Ints
+    stations: Ints  # within their corridor
+    columns: Sequence[Floats | Ints | Bools]
+
+
+def write_stations(
+    path: Path,
+    runs: Iterable[Run[Any]],
+    columns: Mapping[str, pa.DataType],
+    *,
+    zone: str,
+    simulated: bool,
+) -> tuple[int, Counter[str]]:
+    """The rows that each run makes. Gives how many, and the impossible readings by cause."""
     schema = pa.schema(
         {"time": pa.timestamp("us", zone or "UTC"), "station": pa.string(), **columns},
         metadata={"simulated": str(simulated).lower()},
     )
     waiting: list[pa.Table] = []
-    size = 0
+    written, size, faults = 0, 0, Counter[str]()
     with (
         replacing(path) as scratch,
         pyarrow.parquet.ParquetWriter(
@@ -38,20 +47,20 @@ def station_table(
             column_encoding={"time": "DELTA_BINARY_PACKED"},
         ) as writer,
     ):
-
-        def write(
-            corridor: Corridor, times: Ints, stations: Ints, values: list[Floats | Ints | Bools]
-        ) -> None:
-            nonlocal size
-            names = pa.array(corridor.stations, pa.string()).take(stations)
-            arrays = [np.asarray(times * 1_000_000), names, *values]
-            waiting.append(pa.Table.from_arrays(arrays, schema=schema))
-            size += waiting[-1].nbytes
-            if size > _GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting.clear()
-                size = 0
-
-        yield write
+        for run in runs:
+            names = pa.array(run.corridor.stations, pa.string())
+            for rows in run:
+                arrays = [
+                    np.asarray(rows.times * 1_000_000),
+                    names.take(rows.stations),
+                    *rows.columns,
+                ]
+                waiting.append(pa.Table.from_arrays(arrays, schema=schema))
+                written, size = written + len(rows.times), size + waiting[-1].nbytes
+                if size > _GROUP_BYTES:
+                    writer.write_table(pa.concat_tables(waiting))
+                    waiting, size = [], 0
+            faults += run.faults
         if waiting:
             writer.write_table(pa.concat_tables(waiting))
+    return written, faults

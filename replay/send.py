@@ -6,6 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,16 @@ import zmq
 
 from detector.daemon.keys import public_key, secret_key
 from feeds import wire
-from feeds.arrays import FOREVER
+from feeds.arrays import FOREVER, NEVER
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
+from feeds.pages import cuts
 from feeds.records import Records
 from feeds.stamps import iso
 from replay.history import progress
 
 BATCH_ROWS = 100_000
+HELD = 2**20  # records
 BATCH_REPORTS = 1000
 HEARTBEAT = 10  # seconds
 CONNECT_WAIT = 15  # seconds
@@ -136,17 +139,22 @@ def replay(
 
 def _batches(dataset: Dataset, speed: float) -> Iterator[Records]:
     """Whole stamps, each no sooner than it is due. Gaps in the data are not waited out."""
-    parts = dataset.records.values()
-    stamps, sizes = np.unique(np.concatenate([part.time for part in parts]), return_counts=True)
-    rows = np.cumsum(sizes)
-    waits = np.minimum(np.diff(stamps, prepend=stamps[0]), dataset.periods.max())
-    due = time.monotonic() + np.cumsum(waits) / speed
-    first = 0
-    while first < len(stamps):
-        time.sleep(max(0, due[first] - time.monotonic()))
-        ripe = np.searchsorted(due, time.monotonic(), side="right")
-        fitting = np.searchsorted(rows, rows[first] + BATCH_ROWS)
-        last = max(first, int(min(ripe, fitting)) - 1)
-        span = (stamps[first], stamps[last] + 1)
-        yield Records.join([part[slice(*np.searchsorted(part.time, span))] for part in parts])
-        first = last + 1
+    parts, longest = dataset.records.values(), dataset.periods.max()
+    began, waited, before = time.monotonic(), 0, dataset.span[0]
+    spans = pairwise([NEVER, *cuts([*part.pages for part in parts], HELD), FOREVER])
+    for records in (Records.join([part.read(*span) for part in parts]) for span in spans):
+        if not len(records):
+            continue
+        records = records[np.argsort(records.time, kind="stable")]
+        starts = np.append(np.flatnonzero(np.diff(records.time, prepend=NEVER)), len(records))
+        stamps = records.time[starts[:-1]]
+        waits = waited + np.cumsum(np.minimum(np.diff(stamps, prepend=before), longest))
+        due, waited, before = began + waits / speed, waits[-1], stamps[-1]
+        first = 0
+        while first < len(stamps):
+            time.sleep(max(0, due[first] - time.monotonic()))
+            ripe = np.searchsorted(due, time.monotonic(), side="right")
+            fitting = np.searchsorted(starts, starts[first] + BATCH_ROWS)
+            stop = max(first + 1, int(min(ripe, fitting)))
+            yield records[starts[first] : starts[stop]]
+            first = stop

@@ -175,7 +175,7 @@ def assert_agrees(daemon, offline):
 
 
 def in_order(dataset):
-    return Records.join(list(dataset.records.values())).in_order()
+    return Records.join([pages.read() for pages in dataset.records.values()]).in_order()
 
 
 def halves(daemon, day):

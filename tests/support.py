@@ -14,6 +14,7 @@ import pytest
 from feeds.arrays import DAY
 from feeds.crashes import Report
 from feeds.grid import Site
+from feeds.pages import Pages
 from feeds.records import Records
 from feeds.settings import FeedSettings
 from feeds.stations import Corridor
@@ -67,6 +68,12 @@ def at_random_times(dataset, folder, start, seed=0):
     times = np.random.default_rng(seed).integers(start, dataset.span[1], len(places))
     places.assign(time=pd.to_datetime(times, unit="s", utc=True)).to_csv(folder / "crashes.csv")
     return replace(dataset, folder=folder)
+
+
+def changed(dataset, change):
+    """With each corridor's records put through `change`."""
+    parts = {number: change(pages.read()) for number, pages in dataset.records.items()}
+    return replace(dataset, records={number: Pages.of(part) for number, part in parts.items()})
 
 
 def corridor(mileposts=(0.0,), *, lanes=0, direction="N"):

@@ -1,18 +1,21 @@
 """What every classifier is: plain data that scores rows of standardised features."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
     AfterValidator,
+    Field,
     GetPydanticSchema,
     PlainSerializer,
     model_validator,
 )
 from pydantic_core import core_schema
 
-from detector.combinations import Combination, Inputs, Level
+from detector import combinations
+from detector.combinations import Combination, Feature, Level
 from feeds.arrays import Bools, Floats
 from feeds.settings import Section
 
@@ -39,7 +42,7 @@ class Options(Section):
 
     combination: Annotated[str, AfterValidator(lambda s: str(Combination.parse(s)))] = "10_10"
     level: Level = "station"
-    inputs: Inputs = "values"
+    inputs: combinations.Inputs = "values"
 
     @property
     def window(self) -> Combination:
@@ -49,6 +52,41 @@ class Options(Section):
     def _has_features(self) -> Self:
         if not self.window.features(self.inputs):
             raise ValueError(f"{self.combination} has one slice, and so no changes")
+        return self
+
+
+class Inputs(Options):
+    """The features that something reads, and how they are standardised."""
+
+    columns: list[str] = Field(min_length=1)
+    centre: Array
+    scale: Array
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        named = {feature.name: feature for feature in self.window.features(self.inputs)}
+        return [named[column] for column in self.columns]
+
+    def standardise(self, features: Floats) -> Floats:
+        """In place, of an array with features on its first axis."""
+        shape = (-1,) + (1,) * (features.ndim - 1)
+        features -= self.centre.reshape(shape)
+        features *= 1 / self.scale.reshape(shape)
+        return features
+
+    @abstractmethod
+    def probe(self, x: Floats) -> Floats:
+        """A score for each sample, from standardised features by feature and sample."""
+
+    @model_validator(mode="after")
+    def _works(self) -> Self:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                sound = self.probe(self.standardise(np.ones((len(self.features), 3)))).shape == (3,)
+        except KeyError, ValueError, IndexError, ArithmeticError:
+            sound = False
+        if not sound or not self.centre.shape == self.scale.shape == (len(self.columns),):
+            raise ValueError("its parameters do not fit its columns")
         return self
 
 
@@ -71,16 +109,28 @@ def present(x: Floats) -> tuple[Floats, Floats]:
     return np.where(known, x, 0), known.astype(float)
 
 
-def moments(x: Floats) -> tuple[Floats, Floats]:
-    """Each feature's mean and variance. One never present gets the standardised 0 and 1."""
+def classes(crash: Bools) -> Floats:
+    """By class and row, controls first: 1 for a member. `crash` may be many labellings."""
+    return np.stack([~crash, crash], axis=-2).astype(float)
+
+
+def moments(x: Floats, members: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each feature's count, mean and variance, among each set of rows that `members` marks.
+
+    One never present gets the standardised 0 and 1.
+    """
     values, known = present(x)
-    count = known.sum(axis=0)
-    mean = values.sum(axis=0) / np.maximum(count, 1)
-    squares = (((values - mean) * known) ** 2).sum(axis=0)
-    return mean, np.where(count > 0, squares / np.maximum(count, 1), 1)
+    count = members @ known
+    # From near the mean, so that the squares lose nothing.
+    origin = values.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    mean, square = (
+        members @ ((values - origin) * known) ** n / np.maximum(count, 1) for n in (1, 2)
+    )
+    seen = count > 0
+    return count, (mean + origin) * seen, np.where(seen, np.maximum(square - mean**2, 0), 1)
 
 
 def standard_units(x: Floats) -> tuple[Floats, Floats]:
     """Each feature's centre and scale. One that never varies is left at its own scale."""
-    centre, variance = moments(x)
+    _, centre, variance = moments(x, np.ones(len(x)))
     return centre, np.where(variance > 1e-12, np.sqrt(variance), 1)

@@ -1,6 +1,8 @@
 """K-means: cluster without the labels, then call the clusters rich in crashes the crash ones."""
 
 import warnings
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -44,10 +46,35 @@ class KMeans(Classifier):
         return cls(calm=centres[~risky], risky=centres[risky])
 
     def score(self, x: Floats) -> Floats:
-        values, known = present(x)
+        return np.asarray(self._margins(x)[0])
 
-        def nearness(centres: Floats) -> Floats:
-            # Minus half the squared distance, less the part that all centres share.
-            return np.asarray((centres @ values.T - centres**2 @ known.T / 2).max(axis=0))
+    @cached_property
+    def _margins(self) -> Margins:
+        return Margins([self])
 
-        return nearness(self.risky) - nearness(self.calm)
+
+class Margins:
+    """How much nearer each row is to a risky centre than to a calm one, by model and row.
+
+    A model with fewer features reads the first ones.
+    """
+
+    def __init__(self, models: Sequence[KMeans]) -> None:
+        sides = [[model.risky for model in models], [model.calm for model in models]]
+        most, width = (max(each.shape[n] for side in sides for each in side) for n in (0, 1))
+        padded = np.zeros((2, most, len(models), width))
+        for side, own in zip(padded, sides, strict=True):
+            for number, centres in enumerate(own):
+                # A centre that is repeated changes no nearest one.
+                side[:, number, : centres.shape[1]] = centres[np.arange(most) % len(centres)]
+        self._shape, self._centres = padded.shape[:-1], padded.reshape(-1, width)
+        self._halves = self._centres**2 / 2
+
+    def __call__(self, x: Floats) -> Floats:
+        # Minus half the squared distance, less the part that all centres share.
+        nearness = self._centres @ x.T - self._halves.sum(axis=1, keepdims=True)
+        gappy = np.flatnonzero(np.isnan(nearness[0]))
+        values, known = present(x[gappy])
+        nearness[:, gappy] = self._centres @ values.T - self._halves @ known.T
+        risky, calm = nearness.reshape(*self._shape, -1).max(axis=1)
+        return np.asarray(risky - calm)

@@ -1,11 +1,12 @@
 """Gaussian naive Bayes."""
 
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from detector.classifiers.base import Array, Classifier, Options, moments, present
+from detector.classifiers.base import Array, Classifier, Options, classes, moments
 from feeds.arrays import Bools, Floats, Ints
 
 
@@ -20,21 +21,25 @@ class NaiveBayes(Classifier):
 
     @classmethod
     def fit(cls, x: Floats, crash: Bools, *, options: NaiveBayesOptions, seed: int) -> Self:
-        mean, variance = np.stack([moments(x[~crash]), moments(x[crash])], axis=1)
+        _, mean, variance = moments(x, classes(crash))
         return cls(mean=mean, variance=variance + options.regularisation)
 
     def score(self, x: Floats) -> Floats:
-        values, known = present(x)
-        square, linear, constant = self._terms()
-        return np.asarray(values**2 @ square + values @ linear + known @ constant)
+        return np.asarray(self.evidence(x).sum(axis=-2))
 
-    def evidence(self, x: Floats, kept: Ints) -> Floats:
+    def evidence(self, x: Floats, kept: Ints | slice = slice(None)) -> Floats:
         """What each of the `kept` features adds to the score, by feature and row."""
-        square, linear, constant = self._terms()[:, kept, None]
-        return np.asarray((square * x.T + linear) * x.T + constant)
+        square, linear, constant = self._terms[..., kept, None]
+        evidence: Floats = square * x.T
+        evidence += linear
+        evidence *= x.T
+        evidence += constant
+        np.copyto(evidence, 0, where=np.isnan(x.T))
+        return evidence
 
+    @cached_property
     def _terms(self) -> Floats:
         """The log of a ratio of two normal densities is a quadratic in each feature."""
         mean, variance = self.mean, self.variance
         terms = [-0.5 / variance, mean / variance, -(mean**2 / variance + np.log(variance)) / 2]
-        return np.array([crash - control for control, crash in terms])
+        return np.diff(terms, axis=-2)[..., 0, :]

@@ -29,6 +29,10 @@ _XML = (iris_config.FORMAT, iris_samples.FORMAT, iris_incidents.FORMAT, *sumo.FO
 _PEMS = (pems_meta, pems_raw, pems_5min, pems_chp, pems_realtime)
 _TABLES = (table_records.FORMAT, table_stations.FORMAT, table_crashes.FORMAT)
 FORMATS = (iris_archive.FORMAT, *_XML, *(module.FORMAT for module in _PEMS), *_TABLES)
+_NEEDS = (
+    "; records need a time, a station and a measure, and stations and crashes a milepost or "
+    "coordinates: name those columns in a --mapping, or give its --format"
+)
 
 
 class Unrecognised(BadInput):
@@ -89,7 +93,7 @@ def recognise(file: Input, name: str, job: Job, *, alone: bool = True) -> Format
     except BadInput as error:
         # A stray picture is no loss, but a damaged download would be.
         raise error if alone or file.head.startswith(b"\x1f\x8b") else Unrecognised(error) from None
-    advice = "" if xml else "; name its columns in a --mapping, or give its --format"
+    advice = "" if xml else _NEEDS
     raise Unrecognised(
         f"{file.name}: not recognised{f' as {name}' * bool(name)}, from "
         f"{', '.join(map(quoted, has[:12]))}{advice}"

@@ -86,6 +86,7 @@ class Job:
     inventory: Inventory = field(default_factory=Inventory)
     account: Account = field(default_factory=Account)
     zones: list[str] = field(default_factory=list)  # that the files themselves have named
+    directions: dict[str, str] = field(default_factory=dict)  # that tables have given each station
     _rows: int = 0
     _bad: int = 0
     _first_error: str = ""

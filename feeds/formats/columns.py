@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from feeds.arrays import Ints
 from feeds.errors import BadInput
-from feeds.formats.base import METRES_PER_MILE, Job, mileposts, points
+from feeds.formats.base import METRES_PER_MILE, Job, mileposts, points, station_names
 from feeds.formats.mapping import Cell, Constant, TableMapping
 from feeds.imports.inventory import Point
 from feeds.imports.roads import road_and_direction
@@ -21,12 +21,14 @@ from feeds.table import Table, column_name, quoted
 from feeds.table_files import Layout, csv_pieces, header, parquet_pieces
 
 _NUMBER = r"(_?(id|no|nr|num|number|name))?"
-_EVENT = r"((crash|accident|incident|collision|reported|report|start|end|local)_?)?"
-_OF = r"(_of_(crash|accident|day))?"
+_EVENT = r"((crash|accident|incident|collision|reported|report|start|end|local)_?)?(military_)?"
+_OF = r"(_of_(crash|accident|day)|_occurred|_military)?"
 _MEAN = r"((avg|average|mean|total)_?)?"
 # Plain headings, as `plain` makes them, less any unit at the end.
 _HEADINGS = frozendict(
-    time=rf"{_EVENT}(time(_?stamp)?|date_?(and_)?time){_OF}|.*(unix|epoch).*|start|end|begin",
+    time=rf"{_EVENT}(time(_?stamp)?|date_?(and_)?time){_OF}|.*(unix|epoch).*"
+    r"|((interval|period)_)?(start|end|begin)",
+    am_pm=r"am_?pm",
     date=rf"{_EVENT}date{_OF}",
     station=rf"(station|site|vds|sensor){_NUMBER}",
     detector=rf"(detector|det|loop){_NUMBER}",
@@ -43,6 +45,7 @@ _HEADINGS = frozendict(
     id=r"id|(crash|accident|incident|collision|report|case|document)_?(id|no|nr|num|number)",
     severity=r"((crash|injury)_)?severity|kabco",
 )
+_OF_CRASHES = re.compile(r"crash|accident|collision|incident|severity|injur|(report|case)_?(n|id)")
 _UNITS = frozendict(
     {
         "count": "veh|vehicles|count",
@@ -71,6 +74,10 @@ def plain(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", heading[:200].lower().replace("%", " pct ")))
 
 
+def ends(heading: str) -> bool:
+    return bool(re.search(r"(^|_)end", plain(heading)))
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """One table's headings, read by one section of the mapping."""
@@ -86,10 +93,27 @@ class Columns:
             return True
         return isinstance(getattr(self.mapping, field, None), Constant) or bool(self._found(field))
 
+    @property
+    def tells_of_crashes(self) -> bool:
+        return any(_OF_CRASHES.search(name) for _, (name, _) in self._plain)
+
+    @property
+    def claimed(self) -> bool:
+        """Whether the mapping names some of its columns, and no others."""
+        named = [
+            f for f in self.fields if (given := getattr(self.mapping, f)) and isinstance(given, str)
+        ]
+        return bool(named) and all(field in self for field in named)
+
     def heading(self, field: str) -> str | None:
         found, given = self._found(field), getattr(self.mapping, field, None)
         if given and isinstance(given, str) and not found:
             raise self.lacks(f"{quoted(given)}, which the mapping names for {field}")
+        if len(set(found)) < len(found):
+            raise BadInput(
+                f"{self.source}: more than one column is named {quoted(found[0])}; give each a "
+                "heading of its own in one row, such as lane1_volume"
+            )
         if len(found) > 1:
             choice = " or ".join(map(quoted, found))
             raise BadInput(f"{self.source}: {field} may be {choice}; {self.setting(field)}")
@@ -147,6 +171,8 @@ class Columns:
         starts = [
             each for each in found if field == "time" and re.match("start|begin", plain(each))
         ]
+        if self.section == "crashes":
+            return exact or [each for each in found if not ends(each)]
         return exact or starts or found
 
 
@@ -203,10 +229,40 @@ class Sheet:
     def places(self, table: Table) -> list[tuple[str, str, float | None, Point | None]]:
         """The road, direction, milepost and point of each row, as far as it has them."""
         unit = self.mapping.milepost_unit or self.columns.unit(self.columns.heading("milepost"))
+        if pa.types.is_dictionary(table.column("milepost").type):
+            table.reword("milepost", lambda word: re.sub(r"(?i)^(m[mp]|mile)[.\s]*", "", word))
         miles = mileposts(table, "milepost", METRES_PER_MILE / 1000 if unit == "km" else 1)
         roads = map(road_and_direction, table.texts("road"), table.texts("direction"), strict=True)
         rows = zip(roads, miles, points(table, "latitude", "longitude", miles), strict=True)
         return [(*road, milepost, point) for road, milepost, point in rows]
+
+    def stations(self, table: Table, name: str = "station") -> tuple[list[str], Ints]:
+        """The names, and each row's place among them. One name must not be on both carriageways."""
+        names, index = station_names(table, name)
+        if "direction" not in table and "road" not in table:
+            return names, index
+        (roads, road), (ways, way) = table.words("road"), table.words("direction")
+        sizes = (len(names), len(roads), len(ways))
+        kinds, index = np.unique(
+            np.ravel_multi_index((index, road, way), sizes), return_inverse=True
+        )
+        used, found = np.bincount(index, ~table.bad, len(kinds)), []
+        for count, (one, two, three) in zip(
+            used, np.transpose(np.unravel_index(kinds, sizes)), strict=True
+        ):
+            station, (_, direction) = names[one], road_and_direction(roads[two], ways[three])
+            found.append(f"{station} {direction}".strip() if self.mapping.by_direction else station)
+            if (
+                count
+                and direction
+                and self._job.directions.setdefault(found[-1], direction) != direction
+            ):
+                setting = self.columns.setting("by_direction", "true")
+                raise BadInput(
+                    f"{table.source}: {quoted(station)} is in both directions; {setting}"
+                )
+        first = {word: number for number, word in reversed(list(enumerate(found)))}
+        return found, np.array([first[word] for word in found], np.int32).take(index)
 
     def lanes(self, table: Table, *, strict: bool = True) -> Ints:
         """From 1 on the mapping's side. A blank is 0, and unless `strict` so is any other word."""

@@ -26,6 +26,7 @@ class TableMapping(Section):
     milepost_unit: Literal["", "mile", "km"] = ""
     lane_side: Literal["left", "right"] = "left"  # from which lanes are counted
     first_lane: Literal[0, 1] | None = None
+    by_direction: bool = False  # whether a station's name needs its direction to be unique
     decimal: Literal["", ".", ","] = ""
     missing: tuple[Cell, ...] = ()
     only: dict[str, tuple[Cell, ...]] = Field(default={})  # the values to keep, by heading
@@ -34,6 +35,7 @@ class TableMapping(Section):
 class TimedMapping(TableMapping):
     time: Column = None
     date: Column = None
+    am_pm: Column = None
     time_format: str = ""  # "unix", "excel", or as for strptime
     timezone: Zone = ""
     date_order: Literal["", "month-first", "day-first"] = ""

@@ -14,9 +14,7 @@ _TWICE = "falls in a clock change, so it may be either of two times: write it wi
 
 def recognises(file: Input, job: Job) -> bool:
     own = Sheet(file, job, "crashes").columns
-    timed, placed = "time" in own or "date" in own, "milepost" in own or "latitude" in own
-    # A station list may say when each was installed.
-    return timed and placed and ("time" in own or "station" not in own)
+    return ("time" in own or "date" in own) and ("milepost" in own or "latitude" in own)
 
 
 def read(file: Input, job: Job) -> Iterator[Incident]:
@@ -28,6 +26,7 @@ def read(file: Input, job: Job) -> Iterator[Incident]:
     for table in sheet.pieces():
         times, again = clock.stamps(table)
         table.reject(again > 0, "time", _TWICE)
+        clock.refuse_midnights(table, times)
         logged, again = clock.column(table, "logged_at", required=False)
         logged += again
         table.reject(
@@ -35,8 +34,9 @@ def read(file: Input, job: Job) -> Iterator[Incident]:
         )
         # What is typed here is often no number, and the crash is of use without it.
         lanes = sheet.lanes(table, strict=False) * (-1 if sheet.mapping.lane_side == "right" else 1)
-        ids, withdrawn = identifiers(table, "id"), table.flags("withdrawn").tolist()
-        severities, places = sheet.codes(table).texts("severity"), sheet.places(table)
+        withdrawn = table.flags("withdrawn").tolist()
+        ids = identifiers(sheet.codes(table), "id")
+        severities, places = table.texts("severity"), sheet.places(table)
         job.tally(table, crashes=True)
         for row in good(table, range(len(table))):
             yield Incident(

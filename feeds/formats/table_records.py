@@ -32,8 +32,11 @@ SURVEYED = 20_000  # records by which a file's units are judged
 def recognises(file: Input, job: Job) -> bool:
     own = Sheet(file, job, "records").columns
     measures = sum(measure in own for measure in MEASURES)
-    # A crash log may have a speed, but it names no station.
     named = "station" in own or "detector" in own
+    # A crash log may have a speed, a number of vehicles and a police station, but no occupancy.
+    doubtful = own.tells_of_crashes or Sheet(file, job, "crashes").columns.claimed
+    if doubtful and not own.claimed and "occupancy" not in own:
+        return False
     return ("time" in own or "date" in own) and measures >= (1 if named else 2)
 
 
@@ -57,6 +60,8 @@ class _Reader:
                 )
             if not heading and getattr(mapping, measure) is None:
                 self._refuse_lookalike(measure)
+            if len(set(map(columns.unit, wide[measure].values()))) > 1:
+                raise BadInput(f"{file.name}: its lanes' {measure} columns are in different units")
             own = columns.unit(heading) if columns.unit(heading) in UNITS[measure] else ""
             self._units[measure] = getattr(mapping, f"{measure}_unit") or own
         if 0 in self._lanes and mapping.first_lane is None:
@@ -103,7 +108,7 @@ class _Reader:
                 self._job.skip(table, ~listed, "rows", "from a detector that no list has")
                 stations, lanes = zip(*(known.get(word, ("", 0)) for word in words), strict=True)
                 return (list(stations), index), np.array(lanes)[index, None]
-        return station_names(table, "station" if "station" in table else "detector"), None
+        return self._sheet.stations(table, "station" if "station" in table else "detector"), None
 
     def _listings(self, table: Table, stations: tuple[list[str], Ints]) -> Iterator[Listing]:
         """Where rows say where their station is, and no list does."""

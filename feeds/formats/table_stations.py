@@ -17,7 +17,11 @@ def recognises(file: Input, job: Job) -> bool:
     own, crashes = Sheet(file, job, "stations").columns, Sheet(file, job, "crashes").columns
     named = "station" in own or "detector" in own or "id" in own
     placed = "milepost" in own or "latitude" in own
-    return named and placed and "time" not in crashes and "date" not in crashes
+    if "time" in crashes or "date" in crashes:
+        # It may say when each was installed.
+        listed = own.claimed or "lanes" in own or ("station" in own and "time" not in crashes)
+        return named and placed and listed and not (own.tells_of_crashes or crashes.claimed)
+    return named and placed and not own.tells_of_crashes
 
 
 def read(file: Input, job: Job) -> Iterator[Listing]:
@@ -29,10 +33,8 @@ def read(file: Input, job: Job) -> Iterator[Listing]:
     other = None if "station" in columns else columns.heading("detector") or columns.heading("id")
     by_detector = not other and "detector" in columns and "lane" in columns
     for table in sheet.pieces({"station": other} if other else None):
-        names, lanes = (
-            identifiers(table, "station", required=True),
-            sheet.lanes(table, strict=by_detector),
-        )
+        (words, index), lanes = sheet.stations(table), sheet.lanes(table, strict=by_detector)
+        names = [words[each] for each in index.tolist()]
         detectors = identifiers(table, "detector", required=by_detector)
         rows = list(enumerate(listings(sheet, table, names)))
         conflicts = np.zeros(len(table), bool)

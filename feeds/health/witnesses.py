@@ -25,23 +25,20 @@ class Witnesses:
     @cached_property
     def queue(self) -> Bools:
         """Where traffic is queued at the station, or queued or standing at one nearby."""
-        standing = _any(self._locked) & ~_any(self._moving)
-        return self._queued | self._nearby(self._queued | standing)
+        return self._queued | self._nearby(self._queued | self._standing)
 
     @cached_property
     def standstill(self) -> Bools:
-        """Where a lane may well stand for long: in a queue, with little passing beside it."""
-        return np.asarray(self.queue & (self._most < BUSY))
+        """Where a lane may well stand for long: in a queue with little passing, or at its head."""
+        closed = self._standing & self._at(DOWN, _any(self._flow == 0) & (self._most == 0))
+        return np.asarray((self.queue | closed) & (self._most < BUSY) & ~self._through)
 
     @cached_property
     def free_passage(self) -> Bools:
         """Where traffic passes at speed: in all the other lanes, else before and beyond."""
         hindered = (self._occupancy > FREE_OCCUPANCY) | (self._speed < FREE_SPEED)
         beside = _any(self._moving) & ~_any(hindered & ~self._locked)
-        # Behind a blocked road the next station is empty, or has only a ramp's traffic.
-        before, beyond = (self._at(side, self._most) for side in (UP, DOWN))
-        through = ~_any(self._moving) & (beyond > 0) & (2 * beyond >= before) & (before > 0)
-        return (beside | through) & ~self.queue & ~self._nearby(_any(self._locked))
+        return (beside | self._through) & ~self.queue & ~self._nearby(_any(self._locked))
 
     @cached_property
     def traffic(self) -> Bools:
@@ -57,6 +54,27 @@ class Witnesses:
     def others(self, rows: Bools) -> Bools:
         """Where that holds for any detector at the station or nearby."""
         return _any(rows) | self._nearby(_any(rows))
+
+    @cached_property
+    def _standing(self) -> Bools:
+        return _any(self._locked) & ~_any(self._moving)
+
+    @cached_property
+    def _through(self) -> Bools:
+        """Where a station stands, and yet traffic flows at the first on each side that does not.
+
+        Behind a blocked road the next station is empty, or has only a ramp's traffic.
+        """
+        free = self._most * ~self._queued
+
+        def first(side: int) -> Floats:
+            flow = self._at(3 * side, free)
+            for offset in (2 * side, side):
+                flow = np.where(self._at(offset, self._standing), flow, self._at(offset, free))
+            return flow
+
+        before, beyond = first(UP), first(DOWN)
+        return np.asarray(self._standing & (before > 0) & (2 * beyond >= before))
 
     @cached_property
     def _queued(self) -> Bools:

@@ -4,7 +4,7 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -29,6 +29,7 @@ from feeds.imports.spool import Spool
 from feeds.records import MEASURES, STORED_TIME, Records
 from feeds.stamps import iso
 from feeds.stations import Network
+from feeds.table import quoted
 from feeds.table_files import PIECE_ROWS
 
 READING = 0.7  # its share of the time
@@ -52,7 +53,8 @@ def update_dataset(
     merge: int,
 ) -> Account:
     """`roads` keeps only their records. `radius` and `merge` say which reports are one crash."""
-    with _claimed(out), closing(Spool(out)) as spool:
+    with _claimed(out):
+        spool = Spool(out)
         description = Description.of(out)
         job.inventory, job.feed = Inventory.of(out), description.applied_to(job.feed)
         account, read = job.account, []
@@ -71,9 +73,13 @@ def update_dataset(
                 tick=lambda: on_progress((done + file.size * file.progress) / total),  # noqa: B023
             )
             done += file.size
+        listed = Roads(each.road for each in job.inventory.listings.values())
+        for road in (road for road in roads if not listed.find(road)):
+            raise BadInput(f"--road: no station list has the road {quoted(road)}")
         if not (account.records["read"] or account.stations["read"] or read):
             causes = [f"{n:,} {what} {why}" for (what, why), n in account.left_out.most_common(3)]
             raise BadInput(f"{paths[0]}: nothing to import" + "; left out: ".join(["", *causes]))
+        spool.refuse_conflicts(str(paths[0]) + " and the others" * (len(paths) > 1))
         zones = (description.timezone, job.zone, *(own.zone for _, own in files), *job.zones)
         account.zone = next(filter(None, zones), job.feed.timezone)
         simulated = description.simulated or any(own.simulated for _, own in files)
@@ -134,7 +140,7 @@ def _write_crashes(
     out: Path, atlas: Atlas, read: set[Incident], job: Job, radius: float, merge: int
 ) -> None:
     account = job.account
-    found = incidents.outcomes(job.inventory.incidents, atlas, radius=radius, merge=merge)
+    found = incidents.outcomes(job.inventory.entries, atlas, radius=radius, merge=merge)
     # A table with no rows would say that there were no crashes.
     if reports := [*each.reports for each in found]:
         _write(reports_table(reports), out / "crashes.parquet")

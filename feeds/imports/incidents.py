@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from feeds.arrays import DAY, MINUTE
+from feeds.arrays import DAY, HOUR, MINUTE
 from feeds.crashes import LOGGING_DELAY, Report, logged_in_turn
 from feeds.imports.atlas import Atlas, Unplaced
 from feeds.imports.inventory import Incident
@@ -13,6 +13,7 @@ from feeds.stamps import iso
 
 # The id of an alarm that was handed to IRIS, which puts its link's name and an underscore in front.
 OURS = re.compile(r"(?:.*_)?(cc-[a-z2-7]{6})", re.IGNORECASE)
+HARM = frozendict({"no injury": 1, "injury": 2, "minor injury": 3, "major injury": 4})
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,26 @@ def outcomes(
     """In order of time. `radius` is in miles, and `merge` in minutes."""
     found = [_outcome(*crash, atlas, radius) for crash in _crashes(incidents)]
     found.sort(key=lambda each: each.reports[-1].time if each.reports else each.entries[-1].time)
-    recent: defaultdict[object, deque[Report]] = defaultdict(deque)
+    recent: defaultdict[object, deque[int]] = defaultdict(deque)  # the crashes kept, by corridor
     seen = set()
     for number, each in enumerate(found):
         for report in each.reports[-1:]:
-            earlier = recent[report.road, report.direction]
-            while earlier and earlier[0].time < report.time - merge * MINUTE:
-                earlier.popleft()
-            near = (round(abs(other.milepost - report.milepost), 6) <= radius for other in earlier)
-            if report.key in seen or (each.entries[-1].doubled and any(near)):
-                found[number] = Outcome(each.entries, [], merged=True)
-            seen.add(report.key)
-            earlier.extend([report] * (not report.withdrawn))
+            kept = recent[report.road, report.direction]
+            while kept and found[kept[0]].reports[-1].time < report.time - merge * MINUTE:
+                kept.popleft()
+            miles = (abs(found[other].reports[-1].milepost - report.milepost) for other in kept)
+            near = [
+                other for other, far in zip(kept, miles, strict=True) if round(far, 6) <= radius
+            ]
+            if near and each.entries[-1].doubled:
+                first = found[near[0]].reports
+                worst = max(first[-1].severity, report.severity, key=lambda s: HARM.get(s, 0))
+                first[-1] = replace(first[-1], severity=worst)
+            elif report.key not in seen:
+                seen.add(report.key)
+                kept.extend([number] * (not report.withdrawn))
+                continue
+            found[number] = Outcome(each.entries, [], merged=True)
     return found
 
 
@@ -76,13 +85,21 @@ def _crashes(incidents: list[Incident]) -> Iterator[tuple[str, list[Incident]]]:
         if any(each.replaces for each in group):
             yield name, sorted(group, key=lambda each: (each.time, bool(each.replaces)))
             continue
-        # Report numbers start again each year, so one that is days away is another crash.
-        apart: dict[str, list[Incident]] = {}
+        apart: list[list[Incident]] = []
         for each in group:
-            same = (key for key, other in apart.items() if abs(other[0].time - each.time) < DAY)
-            key = next(same, f"{name}@{iso(each.time)}" if apart else name)
-            apart.setdefault(key, []).append(each)
-        yield from apart.items()
+            if same := next((other for other in apart if _corrects(each, other[-1])), None):
+                same.append(each)
+            else:
+                apart.append([each])
+        for number, entries in enumerate(sorted(apart, key=lambda own: min(e.time for e in own))):
+            yield f"{name}#{number + 1}" if number else name, entries
+
+
+def _corrects(new: Incident, old: Incident) -> bool:
+    """Of two with one id. Report numbers start again, and agencies share them."""
+    places = [(each.road, each.direction, each.milepost, each.point) for each in (new, old)]
+    meant = places[0] == places[1] or new.withdrawn or new.logged_at is not None
+    return abs(new.time - old.time) < (DAY if meant else HOUR)
 
 
 def _outcome(name: str, entries: list[Incident], atlas: Atlas, radius: float) -> Outcome:

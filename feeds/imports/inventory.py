@@ -82,10 +82,10 @@ class Inventory:
     listings: dict[str, Listing] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)
     heard: dict[str, Heard] = field(default_factory=dict)
-    incidents: list[Incident] = field(default_factory=list)  # in order of arrival
+    incidents: list[Incident] = field(default_factory=list)  # as saved; see `entries`
 
     def __post_init__(self) -> None:
-        self._known = set(self.incidents)
+        self._arrivals = dict.fromkeys(self.incidents)
         self._detectors: dict[str, tuple[str, int]] | None = None
 
     @classmethod
@@ -97,7 +97,13 @@ class Inventory:
         except ValidationError as error:
             raise BadInput(f"{path}: damaged, or of a newer format: {explain(error)}") from error
 
+    @property
+    def entries(self) -> list[Incident]:
+        """Of crash logs, in order of arrival."""
+        return list(self._arrivals)
+
     def save(self, folder: Path) -> None:
+        self.incidents = self.entries
         with replacing(folder / FILE, synced=True) as scratch:
             scratch.write_bytes(TypeAdapter(type(self)).dump_json(self))
 
@@ -135,10 +141,11 @@ class Inventory:
                     outcomes["changed"] += bool(old and replace(old, dated=found.dated) != found)
             case Shape():
                 self.shapes[f"{found.road} {found.direction}"] = found
-            case Incident() if found not in self._known:
-                self._known.add(found)
-                self.incidents.append(found)
-        if len(self.listings) > MAX_STATIONS or len(self.incidents) > MAX_INCIDENTS:
+            case Incident():
+                # Said again, it is the newest word on its crash.
+                self._arrivals.pop(found, None)
+                self._arrivals[found] = None
+        if len(self.listings) > MAX_STATIONS or len(self._arrivals) > MAX_INCIDENTS:
             raise BadInput(
                 f"more than the limit of {MAX_STATIONS:,} stations or {MAX_INCIDENTS:,} crashes"
             )
@@ -155,5 +162,4 @@ class Inventory:
             raise BadInput(f"{source}: more than the limit of {MAX_STATIONS:,} stations")
 
     def keep_incidents(self, since: int) -> None:
-        self.incidents = [each for each in self.incidents if each.time >= since]
-        self._known = set(self.incidents)
+        self._arrivals = {each: None for each in self._arrivals if each.time >= since}

@@ -6,15 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from feeds.arrays import Ints
-from feeds.errors import BadInput
 from feeds.formats.base import Format, Job, Readings
 from feeds.imports import clock_change
 from feeds.imports.inventory import Incident, Listing, Shape
 from feeds.imports.spool import Spool
 from feeds.inputs import Input
 from feeds.records import Records
-
-MOST_CONFLICTS = 0.2  # share of a file's records that may contradict others of it
 
 
 def read(
@@ -39,7 +36,7 @@ def read(
                     if (settled := clock_change.by_arrival(records, again, job.received)) is None:
                         repeated.append((records[again > 0], again[again > 0]))
                     records = records[again == 0] if settled is None else settled
-                _keep(file, records, job, spool)
+                _keep(records, job, spool)
                 tick()
             case Listing() if found.excluded:
                 job.inventory.add(found, account.stations)
@@ -54,7 +51,7 @@ def read(
     if repeated:
         records = Records.join([part for part, _ in repeated])
         settled = clock_change.by_order(records, np.concatenate([again for _, again in repeated]))
-        _keep(file, settled, job, spool)
+        _keep(settled, job, spool)
         why = "in the hour that the clock repeats, with nothing to tell which pass they are of"
         account.leave_out(len(records) - len(settled), "records", why, file.name)
     job.end()
@@ -99,16 +96,9 @@ class _Stations:
         return self._met.setdefault((name, lanes, period), number)
 
 
-def _keep(file: Input, records: Records, job: Job, spool: Spool) -> None:
+def _keep(records: Records, job: Job, spool: Spool) -> None:
     if not len(records):
         return
-    some = records[:10_000]
-    if (conflicts := some.conflicts()) > max(MOST_CONFLICTS * len(some), 3):
-        raise BadInput(
-            f"{file.name}: {conflicts:,} of {len(some):,} records repeat a station, lane and time "
-            "with other values. Has a spreadsheet dropped the seconds, or does the mapping lack "
-            "the column for lane or direction?"
-        )
     account = job.account
     account.records["read"] += len(records)
     ends = [int(records.time.min()), int(records.time.max()), *(account.span or ())]

@@ -14,7 +14,7 @@ _NUMBERED = re.compile(r"([A-Z]*?)(?:HWY|HIGHWAY|ROUTE|RTE?)?0*(\d+[A-Z]*)")
 _SYSTEMS = (
     ("I", "I|IS|IH|INTERSTATE"),
     ("US", "US"),
-    ("", "C[RO]|[FR]M"),
+    ("", "C[HORS]|[FR]M"),
     ("SR", "STATE|[A-Z]{2}"),
 )
 
@@ -33,6 +33,8 @@ def road_and_direction(road: str, direction: str) -> tuple[str, str]:
         name, own = match[1], match[2]
     else:
         return road, given
+    if _AFTER.fullmatch(name):
+        return road, ""
     if not direction or given == direction_of(own):
         return name, direction_of(own)
     # I-35W and Beltway West may run north, but nothing runs both EB and WB.

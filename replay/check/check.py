@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from feeds.health.rules import RULES
 from feeds.health.units import doubts
 from feeds.period import grid_step
 from feeds.records import Records
-from feeds.stamps import iso, wall_clock
+from feeds.stamps import iso
 from replay.check import direction
 from replay.check.survey import Axis, Survey
 from replay.check.verdict import verdict
-from replay.history import by_corridor, unplaced, walk
+from replay.history import by_corridor, unplaced
 from replay.training.sample import draw, gather
 from replay.training.train import MIN_CRASHES
+from replay.walk import walk
 
 FORMAT_VERSION = 1
 SPARSE = 0.6  # PeMS's share of the possible readings, under which a detector has too few
@@ -42,13 +44,12 @@ def check(dataset: Dataset, settings: Settings) -> Check:
     step, (first, last) = grid_step(dataset.periods), dataset.extent
     axis = Axis(first // step * step + step, step, max(round((last - first) / step), 1))
     surveys, impossible, days = {}, Counter[str](), set[int]()
-    for number, grid, blocks in walk(dataset, step, "Checking"):
-        surveys[number] = survey = Survey(grid.site.corridor, axis)
-        for block in blocks:
-            survey.add(block)
-            days.update(np.unique(wall_clock(block.times - step, dataset.feed.timezone) // DAY))
-        impossible += grid.faults
-    network, zone, sample = dataset.network, dataset.feed.timezone, _sample(dataset)
+    corridors, zone = dataset.network.corridors, dataset.feed.timezone
+    for run in walk(dataset, step, "Checking", lambda n: Survey(corridors[n], axis, zone)):
+        surveys[run.number] = run.finish()
+        days |= run.walker.days
+        impossible += run.faults
+    network, sample = dataset.network, _sample(dataset)
     heard = [*(s.corridor.stations[n] for n, _ in s.detectors) for s in surveys.values()]
     crashes, where = _crashes(dataset, settings, step)
     summary = {
@@ -131,9 +132,11 @@ def _detectors(surveys: list[Survey], zone: str) -> dict[str, Any]:
 
 def _sample(dataset: Dataset) -> Records:
     random, share = np.random.default_rng(0), min(SAMPLE / dataset.size, 1)
-    parts = dataset.records.values()
-    rows = (random.choice(len(part), round(len(part) * share), replace=False) for part in parts)
-    return Records.join([part[np.sort(each)] for part, each in zip(parts, rows, strict=True)])
+    parts = []
+    for part in chain(*dataset.records.values()):
+        rows = random.choice(len(part), random.binomial(len(part), share), replace=False)
+        parts.append(part[np.sort(rows)])
+    return Records.join(parts)
 
 
 def _units(sample: Records, dataset: Dataset) -> list[dict[str, Any]]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feeds.arrays import FOREVER, NEVER, Floats, Ints, ratio
+from feeds.arrays import DAY, FOREVER, NEVER, Floats, Ints, ratio
 from feeds.grid import Block
 from feeds.health.rules import RULES
 from feeds.records import SLOTS
+from feeds.stamps import wall_clock
 from feeds.stations import Corridor
 from replay.check.direction import arrivals
 
@@ -35,7 +36,9 @@ class Axis:
 
 
 class Survey:
-    def __init__(self, corridor: Corridor, axis: Axis) -> None:
+    def __init__(self, corridor: Corridor, axis: Axis, zone: str) -> None:
+        self.days: set[int] = set()  # by the road's clock
+        self._zone = zone
         self.corridor = corridor
         self.axis = axis
         self.steps = 0  # in which the corridor has any record
@@ -48,9 +51,10 @@ class Survey:
         # By bin and station: steps with a reading, with a failed detector and with a speed.
         self._binned = np.zeros((4, axis.size, len(corridor)), np.float32)
 
-    def add(self, block: Block) -> None:
+    def take(self, block: Block) -> None:
         lanes = block.reported.shape[-1]
         self.steps += len(block.times)
+        self.days.update((wall_clock(block.times - self.axis.step, self._zone) // DAY).tolist())
         for total, rows in (
             (self.reported, block.reported),
             (self.usable, block.usable),

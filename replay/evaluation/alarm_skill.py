@@ -9,9 +9,10 @@ from detector.alarm_log import AlarmLog, Outcomes
 from detector.alarms import Change
 from detector.labels import Crash
 from detector.model import Thresholds
-from feeds.arrays import DAY, FOREVER, MINUTE, Bools, Floats, Ints
+from feeds.arrays import DAY, FOREVER, MINUTE, NEVER, Bools, Floats, Ints
 from replay.evaluation.evaluate import Evaluation
 from replay.evaluation.intervals import estimate, share
+from replay.streams import alarms
 from replay.training.thresholds import by_budget, by_share
 
 SHIFTS = 13  # at most
@@ -36,13 +37,13 @@ class AlarmSkill:
         watches = self._result.watches.items()
         return {n: [c for c in watch.changes if c.model == self._name] for n, watch in watches}
 
-    def as_many_as(self, alarms: int) -> Changes:
+    def as_many_as(self, count: int) -> Changes:
         """A baseline gets its threshold from these days' traffic, but not from their crashes."""
-        budget = (alarms + 0.5) / self.mile_days
+        budget = (count + 0.5) / self.mile_days
         rules = self._result.model.alarms.model_copy(update={"budget": budget})
         return self._at(
             by_budget(
-                list(self._streams.values()), self._result.sorted_scores(self._name), 0, rules
+                list(self._streams.values()), self._result.ranked(self._name).scores, 0, rules
             )
         )
 
@@ -50,7 +51,7 @@ class AlarmSkill:
         result, logs = self._result, self._logs(changes)
         outcomes = self._outcomes(logs, result.crashes)
         # A day counts for the part of it that has records.
-        steps = np.unique(np.concatenate([stream.times for stream in self._streams.values()])) - 1
+        steps = result.steps - 1
         counted = np.repeat([1, 0], [len(outcomes.raised), len(steps)])
         days = result.day(np.append(outcomes.raised - 1, steps))
         per_day = estimate(counted, (1 - counted) * result.model.period / DAY, days)
@@ -77,7 +78,7 @@ class AlarmSkill:
 
     def by_budget(self) -> list[dict[str, float]]:
         """What other thresholds would have caught."""
-        scores, curve = self._result.sorted_scores(self._name), []
+        scores, curve = self._result.ranked(self._name).scores, []
         for flagged in FLAGGED:
             logs = self._logs(self._at(by_share(scores, flagged, 0)))
             outcomes = self._outcomes(logs, self._result.crashes)
@@ -128,7 +129,9 @@ class AlarmSkill:
 
     def _at(self, thresholds: Thresholds) -> Changes:
         rules = self._result.model.alarms
-        return {number: each.alarms(thresholds, rules) for number, each in self._streams.items()}
+        return dict(
+            zip(self._streams, alarms(self._streams.values(), thresholds, rules), strict=True)
+        )
 
     def _logs(self, changes: Changes) -> dict[int, AlarmLog]:
         corridors = enumerate(self._result.dataset.network.corridors)
@@ -145,11 +148,11 @@ class AlarmSkill:
     def _watched(self, crashes: dict[int, list[Crash]]) -> Bools:
         parts = []
         for number, own in crashes.items():
-            rows = np.full(len(own), -1)
+            found = np.full(len(own), NEVER)
             if stream := self._streams.get(number):
                 times, stations = np.array([(c.time, c.station) for c in own], int).reshape(-1, 2).T
-                rows = stream.guard_rows(times, stations, self._rules)
-            parts.append(rows >= 0)
+                found, _ = stream.at_guard(times, stations, self._rules)
+            parts.append(found > NEVER)
         return np.concatenate(parts)
 
 

@@ -1,9 +1,8 @@
 """`evaluate`: run the live engine over later days, and keep all that it said."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import astuple, dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -21,11 +20,15 @@ from feeds.cases import Cases
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.grid import BLOCK_CELLS, Block
+from feeds.shelf import Shelf
 from feeds.stamps import iso, wall_clock
 from feeds.stations import Corridor
 from replay.evaluation import baselines
-from replay.history import by_corridor, fitted, unplaced, walk
-from replay.streams import Stream
+from replay.history import by_corridor, fitted, unplaced
+from replay.streams import Ranked, Stream, ranked, shelve
+from replay.walk import walk
+
+SPEED = "speed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +36,7 @@ class Watch:
     """One corridor over the days judged."""
 
     corridor: Corridor
-    times: Ints
-    speed: Floats
+    speed: Stream
     streams: dict[str, Stream]  # of each model and baseline
     changes: list[Change]
     labels: Labels
@@ -56,6 +58,7 @@ class Evaluation:
     crashes_learned: int = 0
     crashes_unsettled: int = 0
     reports_unplaced: int = 0
+    _ranked: dict[str, Ranked] = field(default_factory=dict)
 
     @property
     def simulated(self) -> bool:
@@ -72,6 +75,11 @@ class Evaluation:
         desk = Desk(self.model.operator_model, self.settings.hourly_cap, simulated=self.simulated)
         return [] if self.basis == "cases" else desk.events(self.changes)
 
+    @cached_property
+    def steps(self) -> Ints:
+        """The end of each in which any corridor has records."""
+        return reduce(np.union1d, (watch.speed.times for watch in self.watches.values()))
+
     def day(self, times: Ints) -> Ints:
         """By the road's clock."""
         return np.asarray(wall_clock(times, self.model.timezone) // DAY)
@@ -80,9 +88,10 @@ class Evaluation:
         """A baseline is judged as the model whose job it does."""
         return self.settings.labels.for_model(baselines.RIVALS.get(name) or name)
 
-    def sorted_scores(self, name: str) -> Floats:
-        streams = (watch.streams[name] for watch in self.watches.values())
-        return np.sort(np.concatenate([stream.scores[stream.scored] for stream in streams]))
+    def ranked(self, name: str) -> Ranked:
+        if name not in self._ranked:
+            self._ranked[name] = ranked([watch.streams[name] for watch in self.watches.values()])
+        return self._ranked[name]
 
     def scores_at(self, cases: Cases, name: str, rules: LabelSettings) -> Floats:
         """The score of each case by its guard time, or NaN."""
@@ -91,8 +100,7 @@ class Evaluation:
         for number, watch in self.watches.items():
             here, stream = np.flatnonzero(corridors == number), watch.streams[name]
             stations = cases.station[here] - watch.corridor.first
-            rows = stream.guard_rows(cases.time[here], stations, rules)
-            scores[here[rows >= 0]] = stream.scores[rows, stations][rows >= 0]
+            scores[here] = stream.at_guard(cases.time[here], stations, rules)[1]
         return scores
 
 
@@ -119,24 +127,30 @@ def evaluate(
         crashes = Labels(corridor, rules, routed[number]).crashes(*dataset.extent)
         result.crashes[number] = [crash for crash in crashes if crash.station is not None]
 
-    daily: defaultdict[int, list[Ints]] = defaultdict(list)
-    for number, grid, blocks in walk(dataset, model.period, "Evaluating", cells):
+    def begin(number: int) -> _Watching:
         # On cases nothing is learned: most of each window belongs to neither class.
-        engine = Engine(grid.site.corridor, model, rules, learn=reports is not None)
+        engine = Engine(network.corridors[number], model, rules, learn=reports is not None)
         engine.crash_feed(live=reports is not None)
         for report in routed[number]:
             engine.report(report)
-        result.watches[number] = _watch(engine, model, blocks)
+        return _Watching(engine, model)
+
+    shelf = Shelf()
+    for run in walk(dataset, model.period, "Evaluating", begin, cells):
+        number, streams = run.number, shelve(run, run.corridor, model.period, shelf)
+        engine, changes = run.walker.engine, run.walker.changes
+        result.watches[number] = Watch(
+            run.corridor, streams.pop(SPEED), streams, changes, engine.labels
+        )
         result.counts = {n: result.counts[n] + each for n, each in engine.ledger.counts().items()}
         hourly = engine.ledger.hourly()
         days = result.day(np.array(list(hourly), int) * HOUR)
         for day, tally in zip(days.tolist(), hourly.values(), strict=True):
-            daily[day].append(tally)
-        result.faults += grid.faults
+            result.tallies[day] = result.tallies.get(day, 0) + tally
+        result.faults += run.faults
         result.crashes_learned += engine.crashes_learned
         settled = engine.now - rules.settle * MINUTE
         result.crashes_unsettled += sum(crash.time > settled for crash in result.crashes[number])
-    result.tallies = {day: np.sum(tallies, axis=0) for day, tallies in daily.items()}
     if cases is not None:
         _count_cases(result, cases)
     return result
@@ -157,27 +171,29 @@ def _unseen(dataset: Dataset, model: Model, start: int | None, end: int) -> Data
     return dataset.between(start, end)
 
 
-def _watch(engine: Engine, model: Model, blocks: Iterable[Block]) -> Watch:
-    windows = Windows(step=model.period, minutes=model.minutes_read)
-    parts, changes, readings = [], [], []
-    for block in blocks:
-        scores, new = engine.advance(block)
-        parts.append(Scores(scores.times, scores.values, gates=scores.gates))
-        changes += new
-        readings.append(baselines.readings(windows.push(block)))
-    corridor, scores = engine.labels.corridor, Scores.join(parts)
-    speed, occupancy, mean_occupancy = np.concatenate(readings, axis=1)
-    values = {
-        **scores.values,
-        **baselines.history(model, corridor, scores.times, scores.values[model.operator_model]),
-        "occupancy": mean_occupancy,
-        "california7": baselines.california7(scores.times, occupancy, model.period),
-    }
-    streams = {
-        name: Stream(corridor, model.period, scores.times, each, scores.gates.get(name))
-        for name, each in values.items()
-    }
-    return Watch(corridor, scores.times, speed, streams, changes, engine.labels)
+class _Watching:
+    """Gives the scores of every model and baseline, and the speed."""
+
+    def __init__(self, engine: Engine, model: Model) -> None:
+        self.engine = engine
+        self.changes: list[Change] = []
+        self._model = model
+        self._windows = Windows(step=model.period, minutes=model.minutes_read)
+        self._california = baselines.California7(model.period)
+
+    def take(self, block: Block) -> Scores:
+        model, corridor = self._model, self.engine.labels.corridor
+        scores, changes = self.engine.advance(block)
+        self.changes += changes
+        speed, occupancy, mean_occupancy = baselines.readings(self._windows.push(block))
+        values = {
+            **scores.values,
+            **baselines.history(model, corridor, scores.times, scores.values[model.operator_model]),
+            "occupancy": mean_occupancy,
+            "california7": self._california.levels(scores.times, occupancy),
+            SPEED: speed,
+        }
+        return Scores(scores.times, values, gates=scores.gates)
 
 
 def _count_cases(result: Evaluation, cases: Cases) -> None:

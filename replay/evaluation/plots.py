@@ -131,13 +131,15 @@ def _day(result: Evaluation) -> Figure:
         raised = [c.time for c in watch.changes if c.kind == "raised" and c.alarm in shown]
         for tally, when in ((crashes, [c.time for c in result.crashes[number]]), (alarms, raised)):
             tally.update((number, day) for day in result.day(np.array(when, int)).tolist())
-        days += [(number, day) for day in np.unique(result.day(watch.times - 1)).tolist()]
+        days += [(number, day) for day in np.unique(result.day(watch.speed.times - 1)).tolist()]
     number, day = max(days, key=lambda each: (crashes[each], alarms[each]))
     watch = result.watches[number]
-    corridor, rows = watch.corridor, np.flatnonzero(result.day(watch.times - 1) == day)
-    times = np.arange(watch.times[rows[0]], watch.times[rows[-1]] + 1, step)
+    corridor, pages = watch.corridor, ((p, result.day(p.times - 1) == day) for p in watch.speed)
+    parts = [(page.times[rows], page.scores[rows]) for page, rows in pages if rows.any()]
+    seen, speeds = map(np.concatenate, zip(*parts, strict=True))
+    times = np.arange(seen[0], seen[-1] + 1, step)
     speed = np.full((len(times), len(corridor)), np.nan)
-    speed[(watch.times[rows] - times[0]) // step] = watch.speed[rows]
+    speed[(seen - times[0]) // step] = speeds
     midnight = int(times[0] - (wall_clock(times[:1], zone)[0] - day * DAY))
     hours = (np.append(times[0] - step, times) - midnight) / HOUR
     posts = corridor.mileposts
@@ -154,7 +156,7 @@ def _day(result: Evaluation) -> Figure:
         if change.kind != "cleared":
             newest[change.alarm] = change
     for change in newest.values():
-        _box(axes, change, int(watch.times[-1]), midnight, edges, corridor.stations)
+        _box(axes, change, int(watch.speed.times[-1]), midnight, edges, corridor.stations)
     for name in shown_models(result.model.operator_model):
         if name in result.model.names:
             axes.fill([], [], label=f"{name} alarm", **_box_style(name))

@@ -98,7 +98,7 @@ class Ranking:
     def _rest(self, name: str, scores: Floats) -> Floats:
         """Sorted: all station-times, or the controls."""
         if self._stream:
-            return self._result.sorted_scores(name)
+            return self._result.ranked(name).scores
         rest = scores[~self._cases.crash]
         known = rest[rest == rest]
         return np.sort(np.where(rest == rest, rest, np.median(known))) if len(known) else known
@@ -122,7 +122,8 @@ class Ranking:
         if self._stream:
             samples = rest
             chances = hazard is not None and hazard.base is not None
-            foretold = -np.log1p(-rest.clip(0, 0.999)) * model.period / HORIZON if chances else None
+            horizons = self._result.ranked(name).stride * model.period / HORIZON
+            foretold = -np.log1p(-rest.clip(0, 0.999)) * horizons if chances else None
         else:
             # Within a stratum, the crashes are shared out by relative risk.
             samples, strata = scores[known], cases.stratum[known]

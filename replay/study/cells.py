@@ -15,6 +15,7 @@ from detector.classifiers.base import standard_units
 from detector.classifiers.naive_bayes import NaiveBayes
 from detector.classifiers.qda import QDA
 from detector.combinations import Combination, Feature, Inputs
+from detector.full_grid import METHODS
 from detector.settings import Settings
 from detector.windows import Windows
 from feeds.arrays import Bools, Floats, Ints
@@ -31,11 +32,14 @@ SETS: frozendict[str, tuple[Inputs, tuple[str, ...]]] = frozendict(
         "changes of all variables": ("changes", ()),
     }
 )
-METHODS = ("kmeans", "naive_bayes", "qda")
 
 
 def variable(feature: Feature) -> str:
     return f"{feature.measure} {'variance' if feature.statistic == 'var' else 'mean'}"
+
+
+HELD = 64  # rows
+BATCH = 2**18  # cells of the labellings' covariances that are fitted at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,31 +92,26 @@ type Cell = tuple[str, Combination, str]  # variables, combination, method
 
 
 def errors(
-    slices: Slices, rows: Bools, folds: Ints, crash: Bools, settings: Settings
+    slices: Slices, rows: Bools, fold: Bools, crash: Bools, settings: Settings
 ) -> dict[Cell, Ints]:
-    """Among `rows`, the crashes and the controls that each cell gets wrong, by labelling.
+    """In one fold of `rows`, the crashes and the controls that each cell gets wrong, by labelling.
 
-    `crash` is by labelling and row. Each fold is judged by classifiers fitted to the others.
+    `crash` is by labelling and row. The classifiers are fitted to the other rows.
     """
-    sets = list(slices.sets())
+    if not (sets := list(slices.sets())):
+        return {}
     views: list[tuple[Ints, Ints]] = [(c, np.array([*w.values()])) for _, c, w in sets]
+    known, held = rows & ~fold, rows & fold
+    centre, scale = standard_units(slices.x[known])
+    x, truth = (slices.x - centre) / scale, crash[:, None, held]
+    flags = _flags(x[known], crash[:, known], x[held], views, settings)
     wrong = {
-        (title, method): np.zeros((2, len(crash), len(widths)), int)
-        for title, _, widths in sets
-        for method in METHODS
+        method: [np.sum([truth & ~flagged, ~truth & flagged], axis=-1) for flagged in each]
+        for method, each in flags.items()
     }
-    for fold in np.unique(folds[rows]).tolist() if sets else ():
-        known, held = rows & (folds != fold), rows & (folds == fold)
-        centre, scale = standard_units(slices.x[known])
-        x = (slices.x - centre) / scale
-        flags = _flags(x[known], crash[:, known], x[held], views, settings)
-        truth = crash[:, None, held]
-        for method, each in flags.items():
-            for (title, _, _), flagged in zip(sets, each, strict=True):
-                wrong[title, method] += np.sum([truth & ~flagged, ~truth & flagged], axis=-1)
     return {
-        (title, combination, method): wrong[title, method][..., number]
-        for title, _, widths in sets
+        (title, combination, method): wrong[method][view][..., number]
+        for view, (title, _, widths) in enumerate(sets)
         for number, combination in enumerate(widths)
         for method in METHODS
     }
@@ -131,11 +130,14 @@ def _flags(
         return np.asarray(kmeans.crash_rich(labels, crash, len(centres))[:, nearest])
 
     def running(fitted: list[NaiveBayes] | list[QDA], columns: Ints, widths: Ints) -> Bools:
-        evidence = np.array([each.evidence(held[:, columns], columns) for each in fitted])
+        # A few rows at a time, as each borders QDA's matrices.
+        parts = np.array_split(held[:, columns], -(-len(held) // HELD))
+        evidence = np.block([[[each.evidence(part, columns) for part in parts]] for each in fitted])
         return np.asarray(np.cumsum(evidence, axis=1)[:, widths - 1] > 0)
 
-    bayes = [NaiveBayes.fit(x, y, options=options.naive_bayes, seed=seed) for y in crash]
-    qda = [QDA.fit(x, y, options=options.qda, seed=seed) for y in crash]
+    batches = np.array_split(crash, -(-len(crash) * x.shape[1] * max(x.shape) // BATCH))
+    bayes = [NaiveBayes.fit(x, crash, options=options.naive_bayes, seed=seed)]
+    qda = [QDA.fit(x, y, options=options.qda, seed=seed) for y in batches if len(y)]
     return {
         "kmeans": [np.stack([clustered(c[:w]) for w in widths], axis=1) for c, widths in views],
         "naive_bayes": [running(bayes, *view) for view in views],

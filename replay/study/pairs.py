@@ -10,9 +10,10 @@ from detector.settings import Settings
 from feeds.arrays import MINUTE, Bools, Floats, Ints
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
+from feeds.grid import Block
 from feeds.records import MEASURES, Records
-from replay.history import walk
 from replay.training.sample import Point, Sample, draw, slices_covered
+from replay.walk import walk
 
 # Why a crash is lost, in the order of testing.
 CAUSES = frozendict(
@@ -113,6 +114,23 @@ def _basic(dataset: Dataset) -> list[bool]:
     return [segment != "ramp" for segment in network.segments]
 
 
+class _Cutting:
+    """`places` has the end, the station and the lane of each series."""
+
+    def __init__(self, places: Ints, step: int, steps: int) -> None:
+        self.places = places
+        self._wanted = places[0, :, None] + step * np.arange(1 - steps, 1)
+        self.series = np.full((len(MEASURES), *self._wanted.shape), np.nan)
+
+    def take(self, block: Block) -> None:
+        (ends, stations, lanes), wanted, times = self.places, self._wanted, block.times
+        near = (ends >= times[0]) & (wanted[:, 0] <= times[-1]) & (lanes < block.values.shape[-1])
+        own, lag = np.nonzero(np.isin(wanted[near], times))
+        own = np.flatnonzero(near)[own]
+        row = np.searchsorted(times, wanted[own, lag])
+        self.series[:, own, lag] = block.values[:, row, stations[own], lanes[own]]
+
+
 class _Windows:
     """The steps before each point's guard time: in its lane if that is known, else its station."""
 
@@ -121,27 +139,26 @@ class _Windows:
         self._dataset, self._step, self._guard = dataset, step, guard * MINUTE
         self._series: dict[Point, Floats] = {}
         self._measured: Bools = np.zeros(len(MEASURES), bool)
-        for number, grid, blocks in walk(dataset, step, "Drawing the sample"):
-            points = list(dict.fromkeys(*(p, *p.candidates) for p in sample.points[number]))
-            records, corridor = dataset.records[number], grid.site.corridor
-            by_lane = set((np.unique(records.station[records.lane > 0]) - corridor.first).tolist())
-            for point in points:
-                point.lane *= point.station in by_lane
-            rows = [(self._end(point), point.station, point.lane) for point in points]
-            ends, stations, lanes = np.array(rows, int).reshape(-1, 3).T
-            wanted = ends[:, None] + step * np.arange(1 - steps, 1)
-            series = np.full((len(MEASURES), *wanted.shape), np.nan)
-            for block in blocks:
-                times, width = block.times, block.values.shape[-1]
-                near = (ends >= times[0]) & (wanted[:, 0] <= times[-1]) & (lanes < width)
-                own, lag = np.nonzero(np.isin(wanted[near], times))
-                own = np.flatnonzero(near)[own]
-                row = np.searchsorted(times, wanted[own, lag])
-                series[:, own, lag] = block.values[:, row, stations[own], lanes[own]]
+        corridors = dataset.network.corridors
+        points = {
+            number: list(dict.fromkeys(*(p, *p.candidates) for p in own))
+            for number, own in sample.points.items()
+        }
+
+        def begin(number: int) -> _Cutting:
+            for point in points[number]:
+                point.lane *= bool(dataset.by_lane[corridors[number].first + point.station])
+            rows = [(self._end(point), point.station, point.lane) for point in points[number]]
+            return _Cutting(np.array(rows, int).reshape(-1, 3).T, step, steps)
+
+        for run in walk(dataset, step, "Drawing the sample", begin):
+            series, (_, stations, lanes) = run.finish().series, run.walker.places
             # So that a station's volume can stand beside a lane's.
-            series[0] /= np.where(lanes > 0, 1, np.maximum(corridor.lanes[stations], 1))[:, None]
+            series[0] /= np.where(lanes > 0, 1, np.maximum(run.corridor.lanes[stations], 1))[
+                :, None
+            ]
             self._measured |= ~np.isnan(series).all(axis=(1, 2))
-            self._series |= zip(points, series.swapaxes(0, 1), strict=True)
+            self._series |= zip(points[run.number], series.swapaxes(0, 1), strict=True)
 
     def reach(self, points: list[Point]) -> int:
         known = [~np.isnan(self._series[p]).all(axis=0)[::-1] for p in points if p in self._series]
@@ -168,8 +185,7 @@ class _Windows:
         return (point.time - self._guard) // self._step * self._step
 
     def _records(self, number: int, point: Point) -> Records:
-        records, end = self._dataset.records[number], self._end(point)
-        span = np.searchsorted(records.time, (end - self.steps * self._step, end))
-        records = records[slice(*span)]
+        end = self._end(point)
+        records = self._dataset.records[number].read(end - self.steps * self._step, end)
         here = records.station == self._dataset.network.corridors[number].first + point.station
         return records[here & (records.lane == point.lane) if point.lane else here]

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from detector.combinations import Combination
+from detector.full_grid import METHODS
 from replay.pages import image, panels
-from replay.study.cells import METHODS, SETS
+from replay.study.cells import SETS
 from replay.study.variables import FAMILIES
 
 CRASH, CONTROL = "#b3261e", "#0b57d0"

@@ -12,6 +12,7 @@ from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.period import grid_step
 from feeds.stamps import iso, wall_clock
+from replay.crew import crew
 from replay.history import progress
 from replay.pages import write_pages
 from replay.study import cells, variables
@@ -57,14 +58,23 @@ def study(dataset: Dataset, settings: Settings) -> Figures:
     tables = cells.every_slices(pairs.series, step, [c for c in fitting if c.period <= reach])
     crash = cells.labellings(len(pairs.times), settings.study.permutations, settings.training.seed)
     found, lowest = [], np.ones(len(crash))
-    with progress("Cross-validating", len(hours) * len(tables)) as advance:
-        for name, rows in hours.items():
-            for table in tables:
-                for cell, wrong in cells.errors(table, rows, folds, crash, settings).items():
-                    overall = wrong.sum(axis=0) / (2 * sizes[name])
-                    found.append(_cell(name, *cell, *(wrong[:, 0] / sizes[name]), overall[0]))
-                    lowest = np.minimum(lowest, overall)
-                advance(1)
+    with progress("Cross-validating", len(hours) * len(tables)) as advance, crew() as hands:
+        tasks = {
+            (name, number): [
+                hands.executor.submit(cells.errors, table, rows, folds == fold, crash, settings)
+                for fold in np.unique(folds[rows])
+            ]
+            for name, rows in hours.items()
+            for number, table in enumerate(tables)
+        }
+        for (name, _), futures in tasks.items():
+            parts = [future.result() for future in futures]
+            for cell in parts[0]:
+                wrong = np.sum([part[cell] for part in parts], axis=0)
+                overall = wrong.sum(axis=0) / (2 * sizes[name])
+                found.append(_cell(name, *cell, *(wrong[:, 0] / sizes[name]), overall[0]))
+                lowest = np.minimum(lowest, overall)
+            advance(1)
 
     minutes, described = _described(tables)
     summary = {

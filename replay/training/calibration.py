@@ -1,7 +1,7 @@
 """From a relative risk to a chance, by a base rate fitted to the crash log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,22 +10,18 @@ from detector.risk.base_rate import BaseRate, road_miles
 from detector.risk.hazard import HORIZON, Hazard
 from detector.risk.normals import SLOTS, slots
 from detector.settings import LabelSettings
-from feeds.arrays import DAY, Bools, Floats, Ints
-from replay.streams import Stream
+from feeds.arrays import DAY, NEVER, Bools, Floats, Ints
+from feeds.shelf import Shelf
+from replay.streams import Page, Stream
 
 FOLDS = 5
 
 
-@dataclass(frozen=True, eq=False)
-class _Tally:
-    """By fold of days, slot and station."""
-
-    crashes: Floats
-    steps: Floats  # scored, each weighed by its score
-
-
 class Calibration:
-    """One hazard's relative risk on the training days, set against the crashes that it met."""
+    """One hazard's relative risk on the training days, set against the crashes that it met.
+
+    If `flat`, every score counts as 1, which leaves crash history alone.
+    """
 
     def __init__(
         self,
@@ -33,12 +29,13 @@ class Calibration:
         labels: Sequence[Labels],
         rules: LabelSettings,
         zone: str,
+        *,
+        flat: bool = False,
     ) -> None:
-        self._streams = streams
-        self._slots = [slots(stream.times, zone) for stream in streams]
-        tallies = [_tally(*each, rules) for each in zip(streams, self._slots, labels, strict=True)]
-        self._crashes = np.concatenate([each.crashes for each in tallies], axis=2)
-        self._steps = np.concatenate([each.steps for each in tallies], axis=2)
+        self._streams, self._zone = streams, zone
+        tallies = [self._tally(*each, rules, flat) for each in zip(streams, labels, strict=True)]
+        # By fold of days, slot and station. Each step is weighed by its score.
+        self._crashes, self._steps = np.concatenate(tallies, axis=-1)
 
     def fit(self, folds: Bools | slice = slice(None)) -> tuple[BaseRate, float]:
         """The base rate, and the crashes in a horizon where it and the score are 1."""
@@ -52,38 +49,38 @@ class Calibration:
     def calibrated(self, relative: Hazard) -> tuple[Hazard, list[Stream]]:
         base, rate = self.fit()
         hazard = Hazard(weights=relative.weights, rate=rate * relative.rate, base=base)
-        chances = zip(self._streams, self._chances(base, rate), strict=True)
-        return hazard, [replace(stream, scores=scores) for stream, scores in chances]
+        return hazard, self._chances([(base, rate)] * FOLDS)
 
     def held_out(self) -> list[Stream]:
         """Each day scored by a base rate that never saw it: one that did knows where to look."""
-        result = [replace(stream, scores=stream.scores.copy()) for stream in self._streams]
         watched = self._steps.any(axis=(1, 2))
-        for fold in np.flatnonzero(watched).tolist():
-            others = watched & (np.arange(FOLDS) != fold)
-            chances = self._chances(*self.fit(others if others.any() else watched))
-            for stream, scores in zip(result, chances, strict=True):
-                own = _fold(stream.times) == fold
-                stream.scores[own] = scores[own]
-        return result
+        others = (watched & (np.arange(FOLDS) != fold) for fold in range(FOLDS))
+        return self._chances([self.fit(each if each.any() else watched) for each in others])
 
-    def _chances(self, base: BaseRate, rate: float) -> list[Floats]:
-        return [
-            Hazard.chance(rate * base.at(stream.corridor, slot) * stream.scores)
-            for stream, slot in zip(self._streams, self._slots, strict=True)
-        ]
+    def _chances(self, fits: list[tuple[BaseRate, float]]) -> list[Stream]:
+        """By each fold's own fit."""
 
+        def chances(rates: Floats, page: Page) -> Floats:
+            return Hazard.chance(rates[self._cells(page.times)] * page.scores)
 
-def _fold(times: Ints) -> Ints:
-    return np.asarray(times // DAY % FOLDS)
+        shelf, streams = Shelf(), []
+        for stream in self._streams:
+            rates = np.concatenate([rate * base.table(stream.corridor) for base, rate in fits])
+            streams.append(stream.rescored(partial(chances, rates), shelf))
+        return streams
 
+    def _cells(self, times: Ints) -> Ints:
+        return np.asarray(times // DAY % FOLDS * SLOTS + slots(times, self._zone))
 
-def _tally(stream: Stream, slot: Ints, labels: Labels, rules: LabelSettings) -> _Tally:
-    cell = _fold(stream.times) * SLOTS + slot
-    crashes, steps = np.zeros((2, FOLDS * SLOTS, len(stream.corridor)))
-    np.add.at(steps, cell, np.nan_to_num(stream.scores).astype(float))
-    placed = [(c.time, c.station) for c in labels.crashes() if c.station is not None]
-    times, stations = np.array(placed, int).reshape(-1, 2).T
-    rows = stream.guard_rows(times, stations, rules)
-    np.add.at(crashes, (cell[rows[rows >= 0]], stations[rows >= 0]), 1)
-    return _Tally(crashes.reshape(FOLDS, SLOTS, -1), steps.reshape(FOLDS, SLOTS, -1))
+    def _tally(self, stream: Stream, labels: Labels, rules: LabelSettings, flat: bool) -> Floats:
+        crashes, steps = tally = np.zeros((2, FOLDS * SLOTS, len(stream.corridor)))
+        for times, scores, _ in stream:
+            cells = self._cells(times)
+            starts = np.flatnonzero(np.diff(cells, prepend=-1))
+            weights = scores == scores if flat else np.fmax(scores, 0)
+            np.add.at(steps, cells[starts], np.add.reduceat(weights, starts, dtype=float))
+        placed = [(c.time, c.station) for c in labels.crashes() if c.station is not None]
+        reported, stations = np.array(placed, int).reshape(-1, 2).T
+        times, _ = stream.at_guard(reported, stations, rules)
+        np.add.at(crashes, (self._cells(times[times > NEVER]), stations[times > NEVER]), 1)
+        return tally.reshape(2, FOLDS, SLOTS, -1)

@@ -7,16 +7,17 @@ import numpy as np
 
 from detector.labels import between
 from detector.risk.base_rate import road_miles
-from detector.risk.conditions import Neighbours, Readings, minutes_read
+from detector.risk.conditions import NOW, Neighbours, Readings, minutes_read
 from detector.risk.hazard import HORIZON, Hazard, Weights, fit_weights, multiplier
 from detector.risk.normals import Experience, Normals, slots
-from detector.settings import Settings
+from detector.settings import LabelSettings, Settings
 from detector.windows import Windows
 from feeds.arrays import MINUTE, Bools, Floats, Ints, ranges
 from feeds.dataset import Dataset
+from feeds.grid import Block
 from feeds.stations import Corridor
-from replay.history import walk
 from replay.training.sample import Point, Sample
+from replay.walk import walk
 
 ORDINARY_ROWS = 200_000  # drawn at random, to stand for all the station-time
 LATEST_REPORT = 20 * MINUTE  # after a visible onset
@@ -107,41 +108,29 @@ def _survey(
     dataset: Dataset, sample: Sample, step: int, settings: Settings
 ) -> tuple[Normals, Rows, list[Point]]:
     """The normals, and the rows to learn from with any unknown condition taken as normal."""
-    random = np.random.default_rng(settings.training.seed)
-    station_steps = sum(
-        len(np.unique(records.time // step)) * len(dataset.network.corridors[number])
-        for number, records in dataset.records.items()
-    )
-    share = min(ORDINARY_ROWS / station_steps, 1) if sample.labels else 0
-    labels = settings.labels
-    back = LATEST_REPORT + HORIZON + (labels.guard + labels.max_age) * MINUTE
+    corridors = dataset.network.corridors
+    runs = walk(dataset, step, "Learning free speeds", lambda n: _Speeds(corridors[n], step))
+    speeds = {run.number: run.finish() for run in runs}
+    share = min(ORDINARY_ROWS / sum(each.samples for each in speeds.values()), 1)
+
+    def begin(number: int) -> _Conditions:
+        random = np.random.default_rng([settings.training.seed, number])
+        draw = (random, share if sample.labels else 0)
+        surroundings = (step, dataset.feed.timezone, settings.labels)
+        return _Conditions(
+            corridors[number], speeds[number].experience, sample.points[number], draw, *surroundings
+        )
+
     stations: list[str] = []
     points: list[Point] = []
     experiences, parts = [], []
-    for number, grid, blocks in walk(dataset, step, "Learning what is normal"):
-        corridor, windows = grid.site.corridor, Windows(step=step, minutes=minutes_read(step))
-        read = [(frame.times, Readings.of(frame)) for frame in map(windows.push, blocks)]
-        experience = Experience(len(corridor), step)
-        for _, readings in read:
-            experience.add_speeds(readings.speed)
-        own = sample.points[number]
-        when, where = np.array([(p.time, p.station) for p in own], int).reshape(-1, 2).T
-        spans = np.stack([when - back, when + labels.detection * MINUTE + 1])
-        neighbours, free_speeds = Neighbours(corridor), experience.free_speeds()
-        for times, readings in read:
-            slot = slots(times, dataset.feed.timezone)
-            conditions = neighbours.conditions(readings, free_speeds)
-            experience.add_conditions(slot, conditions)
-            watched = neighbours.watched(readings)
-            point, row = ranges(*np.searchsorted(times, spans))
-            drawn = np.nonzero(random.random(watched.shape, np.float32) < share)
-            row, station = np.append(row, drawn[0]), np.append(where[point], drawn[1])
-            point = np.append(point + len(points), np.full(len(drawn[0]), -1))
-            found = _rows(corridor, conditions, slot, times, (row, station), point, len(stations))
-            parts.append(found[watched[row, station]])
-        experiences.append(experience)
-        stations += corridor.stations
-        points += own
+    for run in walk(dataset, step, "Learning what is normal", begin):
+        rows = Rows.join(list(run))
+        point = np.where(rows.point < 0, -1, rows.point + len(points))
+        parts.append(replace(rows, point=point, station=rows.station + len(stations)))
+        experiences.append(run.walker.experience)
+        stations += run.corridor.stations
+        points += sample.points[run.number]
 
     normals = _normals(stations, experiences, by_station=bool(sample.labels))
     rows = Rows.join(parts)
@@ -154,18 +143,53 @@ def _survey(
     return normals, replace(rows, conditions=filled), points
 
 
-def _rows(
-    corridor: Corridor,
-    conditions: Floats,
-    slot: Ints,
-    times: Ints,
-    at: tuple[Ints, Ints],
-    point: Ints,
-    first: int,
-) -> Rows:
-    row, station = at
-    miles = road_miles(corridor)[station]
-    return Rows(conditions[:, row, station], slot[row], station + first, times[row], point, miles)
+class _Speeds:
+    def __init__(self, corridor: Corridor, step: int) -> None:
+        self.experience = Experience(len(corridor), step)
+        self.samples = 0
+        self._windows = Windows(step=step, minutes=minutes_read(step))
+
+    def take(self, block: Block) -> None:
+        self.experience.add_speeds(
+            speeds := self._windows.push(block).trailing("speed", "mean", NOW)
+        )
+        self.samples += speeds.size
+
+
+class _Conditions:
+    """Gives the rows that lead up to each point, and a share of all, drawn at random."""
+
+    def __init__(
+        self,
+        corridor: Corridor,
+        experience: Experience,
+        points: list[Point],
+        draw: tuple[np.random.Generator, float],
+        step: int,
+        zone: str,
+        rules: LabelSettings,
+    ) -> None:
+        self.experience = experience
+        self._free_speeds = experience.free_speeds()
+        self._windows = Windows(step=step, minutes=minutes_read(step))
+        self._neighbours, self._miles = Neighbours(corridor), road_miles(corridor)
+        self._zone, (self._random, self._share) = zone, draw
+        when, self._where = np.array([(p.time, p.station) for p in points], int).reshape(-1, 2).T
+        back = LATEST_REPORT + HORIZON + (rules.guard + rules.max_age) * MINUTE
+        self._spans = np.stack([when - back, when + rules.detection * MINUTE + 1])
+
+    def take(self, block: Block) -> Rows:
+        times, readings = block.times, Readings.of(self._windows.push(block))
+        slot = slots(times, self._zone)
+        conditions = self._neighbours.conditions(readings, self._free_speeds)
+        self.experience.add_conditions(slot, conditions)
+        watched = self._neighbours.watched(readings)
+        point, row = ranges(*np.searchsorted(times, self._spans))
+        drawn = np.nonzero(self._random.random(watched.shape, np.float32) < self._share)
+        row, station = np.append(row, drawn[0]), np.append(self._where[point], drawn[1])
+        point = np.append(point, np.full(len(drawn[0]), -1))
+        columns = (slot[row], station, times[row], point, self._miles[station])
+        return Rows(conditions[:, row, station], *columns)[watched[row, station]]
 
 
 def _normals(stations: list[str], experiences: list[Experience], *, by_station: bool) -> Normals:

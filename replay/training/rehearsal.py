@@ -1,39 +1,33 @@
 """Running a draft model over its training days, to calibrate it and set its thresholds."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from detector.alarm_log import AlarmLog
 from detector.labels import Labels
 from detector.model import Model, Thresholds, TrackRecord
-from detector.scorer import Scorer, Scores
+from detector.scorer import Scorer
 from detector.settings import AlarmRules, LabelSettings, Settings
 from feeds.arrays import Floats
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from replay.history import progress, walk
-from replay.streams import Stream
+from feeds.shelf import Shelf
+from replay.history import progress
+from replay.streams import Stream, ranked, shelve
 from replay.training.calibration import Calibration
 from replay.training.sample import Point, Sample
 from replay.training.thresholds import balanced, by_budget, by_share
+from replay.walk import walk
 
 
 def rehearse(draft: Model, dataset: Dataset, sample: Sample, settings: Settings) -> Model:
-    scored = {
-        grid.site.corridor: Scores.join([*map(Scorer(grid.site.corridor, draft).score, blocks)])
-        for _, grid, blocks in walk(dataset, draft.period, "Scoring the training days")
-    }
+    scored = _streams(draft, dataset)
     points = [sample.points[number] for number in dataset.records]
     labels = [sample.labels[number] for number in dataset.records if sample.labels]
     hazards, history, thresholds, records = dict(draft.hazards), None, {}, {}
     with progress("Setting thresholds", len(draft.names)) as advance:
         for name in draft.names:
             rules = settings.labels.for_model(name)
-            streams = unseen = [
-                Stream(corridor, draft.period, s.times, s.values[name], s.gates.get(name))
-                for corridor, s in scored.items()
-            ]
+            streams = unseen = scored.pop(name)
             if not any(stream.scored.any() for stream in streams):
                 # Counts alone give a hazard nothing to read.
                 del hazards[name]
@@ -43,8 +37,7 @@ def rehearse(draft: Model, dataset: Dataset, sample: Sample, settings: Settings)
                 hazards[name], streams = calibration.calibrated(hazards[name])
                 unseen = calibration.held_out()
             if labels and name == "risk":
-                flat = [replace(s, scores=s.scored.astype(np.float32)) for s in streams]
-                history, _ = Calibration(flat, labels, rules, draft.timezone).fit()
+                history, _ = Calibration(streams, labels, rules, draft.timezone, flat=True).fit()
             crashes, others = _classes(streams, points, labels, rules)
             if not len(crashes) or not len(others):
                 raise BadInput(f"{dataset.folder}: {name} has no data at the crashes or controls")
@@ -61,22 +54,34 @@ def rehearse(draft: Model, dataset: Dataset, sample: Sample, settings: Settings)
     return Model.model_validate(dict(draft) | found | alarming)
 
 
+class _Scoring(Scorer):
+    take = Scorer.score
+
+
+def _streams(draft: Model, dataset: Dataset) -> dict[str, list[Stream]]:
+    corridors, shelf = dataset.network.corridors, Shelf()
+    streams: dict[str, list[Stream]] = {name: [] for name in draft.names}
+    task = "Scoring the training days"
+    for run in walk(dataset, draft.period, task, lambda n: _Scoring(corridors[n], draft)):
+        for name, stream in shelve(run, run.corridor, draft.period, shelf).items():
+            streams[name].append(stream)
+    return streams
+
+
 def _classes(
     streams: list[Stream], points: list[list[Point]], labels: list[Labels], rules: LabelSettings
 ) -> tuple[Floats, Floats]:
     """The scores of the crashes, and the sorted scores of the non-crash samples."""
-    crashes, others = [], []
-    for number, stream in enumerate(streams):
-        own = [(point.time, point.station, point.crash) for point in points[number]]
-        times, stations, crash = np.array(own, int).reshape(-1, 3).T
-        rows = stream.guard_rows(times, stations, rules)
-        scores = stream.scores[rows, stations]
-        crashes.append(scores[(rows >= 0) & (crash == 1)])
-        if labels:
-            others.append(stream.scores[stream.scored & ~labels[number].disturbed(stream.times)])
-        else:
-            others.append(scores[(rows >= 0) & (crash == 0)])
-    return np.concatenate(crashes), np.sort(np.concatenate(others))
+    crashes, controls = [], []
+    for stream, own in zip(streams, points, strict=True):
+        places = [(point.time, point.station, point.crash) for point in own]
+        times, stations, crash = np.array(places, int).reshape(-1, 3).T
+        _, scores = stream.at_guard(times, stations, rules)
+        crashes.append(scores[(scores == scores) & (crash == 1)])
+        controls.append(scores[(scores == scores) & (crash == 0)])
+    if not labels:
+        return np.concatenate(crashes), np.sort(np.concatenate(controls))
+    return np.concatenate(crashes), ranked(streams, [each.disturbed for each in labels]).scores
 
 
 def _track_record(

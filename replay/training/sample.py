@@ -1,8 +1,9 @@
 """The case-control sample that the classifiers learn from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from detector.classifiers.base import Options
 from detector.labels import Labels, guard_rows
 from detector.learning import crash_lanes
-from detector.settings import Settings
+from detector.settings import LabelSettings, Settings
 from detector.windows import Windows
-from feeds.arrays import DAY, MINUTE, Bools, Floats
+from feeds.arrays import DAY, MINUTE, Bools, Floats, ranges
 from feeds.dataset import Dataset
 from feeds.errors import BadInput
-from replay.history import by_corridor, unplaced, walk
+from feeds.grid import Block
+from replay.history import by_corridor, unplaced
+from replay.walk import walk
 
 # A slice is supported when at least this share of the sample has something in it.
 MIN_COVERAGE = 0.5
@@ -90,26 +93,45 @@ def gather(
     sample: Sample, dataset: Dataset, step: int, views: set[Options], settings: Settings
 ) -> None:
     """Fill in each point's features for each view."""
-    rules = settings.labels
-    for number, _, blocks in walk(dataset, step, "Drawing the sample"):
-        points = [*(point, *point.candidates) for point in sample.points[number]]
-        if not points:
-            continue
-        times, stations = np.array([(point.time, point.station) for point in points]).T
-        windows = Windows(step=step, minutes=max(view.window.period for view in views))
-        for block in blocks:
-            frame = windows.push(block)
-            oldest = times - (rules.guard + rules.max_age) * MINUTE
-            here = np.flatnonzero((times >= frame.times[0]) & (oldest <= frame.times[-1]))
-            for view in views if len(here) else ():
-                window = view.window
-                values = frame.features(window.features(view.inputs), window.interval, view.level)
-                scored = ~np.isnan(values).all(axis=(0, 3))
-                rows = guard_rows(frame.times, scored, times[here], stations[here], rules)
-                # A later block's row is newer, and so replaces an earlier one's.
-                for each, row in zip(here[rows >= 0], rows[rows >= 0], strict=True):
-                    point = points[each]
-                    point.rows[view] = crash_lanes(values[:, row, point.station], point.lane).copy()
+    points = {n: [*(p, *p.candidates) for p in own] for n, own in sample.points.items()}
+    wanted = {number: pages for number, pages in dataset.records.items() if points[number]}
+    for run in walk(
+        replace(dataset, records=wanted),
+        step,
+        "Drawing the sample",
+        lambda number: _Gathering(points[number], step, views, settings.labels),
+    ):
+        # A later block's row is newer, and so replaces an earlier one's.
+        for number, view, rows in chain.from_iterable(run):
+            points[run.number][number].rows[view] = rows
+
+
+class _Gathering:
+    def __init__(
+        self, points: list[Point], step: int, views: set[Options], rules: LabelSettings
+    ) -> None:
+        self._places = np.array([(point.time, point.station, point.lane) for point in points]).T
+        self._views, self._rules = views, rules
+        self._windows = Windows(step=step, minutes=max(view.window.period for view in views))
+
+    def take(self, block: Block) -> list[tuple[int, Options, Floats]]:
+        frame, rules, found = self._windows.push(block), self._rules, []
+        times, stations, lanes = self._places
+        oldest = times - (rules.guard + rules.max_age) * MINUTE
+        here = np.flatnonzero((times >= frame.times[0]) & (oldest <= frame.times[-1]))
+        # Only the steps that one of them could be read from.
+        near = np.unique(ranges(*np.searchsorted(frame.times, (oldest[here], times[here] + 1)))[1])
+        frame = frame.at(near)
+        for view in self._views if len(near) else ():
+            window = view.window
+            values = frame.features(window.features(view.inputs), window.interval, view.level)
+            scored = ~np.isnan(values).all(axis=(0, 3))
+            rows = guard_rows(frame.times, scored, times[here], stations[here], rules)
+            for each, row in zip(here[rows >= 0].tolist(), rows[rows >= 0], strict=True):
+                found.append(
+                    (each, view, crash_lanes(values[:, row, stations[each]], lanes[each]).copy())
+                )
+        return found
 
 
 def slices_covered(known: Bools) -> int:

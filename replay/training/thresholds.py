@@ -1,13 +1,14 @@
 """Thresholds, set on the training data from the operator's budget."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
 from detector.model import Thresholds
 from detector.settings import AlarmRules
 from feeds.arrays import Floats
-from replay.streams import Stream
+from replay.streams import Stream, alarms
 
 # An alarm clears below the score that this many times as many samples reach.
 HYSTERESIS = 2
@@ -41,7 +42,7 @@ def by_budget(
 
     def affordable(share: float) -> bool:
         thresholds = by_share(others, share, balanced)
-        changes = (*stream.alarms(thresholds, rules) for stream in streams)
+        changes = chain.from_iterable(alarms(streams, thresholds, rules))
         return sum(change.kind == "raised" for change in changes) <= allowed
 
     return by_share(others, _largest(affordable), balanced)

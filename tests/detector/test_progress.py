@@ -25,7 +25,9 @@ def test_saving_and_loading_change_nothing(road, day, model, kind):
     days = road.between(day.start - 8 * HOUR, day.end)
     corridor = road.network.corridors[0]
     grid = Grid(Site(corridor, road.periods, model.period, road.feed))
-    blocks = list(map(grid.place, grid.site.blocks(days.records[0], cells=len(corridor) * 97)))
+    blocks = list(
+        map(grid.place, grid.site.blocks(days.records[0].read(), cells=len(corridor) * 97))
+    )
 
     def run(breaks):
         engine, outcome = Engine(corridor, model, Settings().labels), []

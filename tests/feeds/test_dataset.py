@@ -26,7 +26,7 @@ def read(folder, records=RECORDS, *, feed=None, **files):
 
 
 def assert_clean(dataset):
-    (rows,) = dataset.records.values()
+    rows = dataset.records[0].read()
     assert dataset.network.stations == ["Cañón", "007"]
     assert (rows.time - SIX).tolist() == [0, 0, 30]
     assert (rows.station.tolist(), rows.lane.tolist()) == ([0, 1, 1], [2, 1, 1])

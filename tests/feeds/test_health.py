@@ -90,6 +90,11 @@ def test_with_no_witness_the_long_thresholds_decide(reading, rule, minute):
     assert road.failures(**shorter)[0, 1, rule][0] in (19, 20)
 
 
+def test_two_stuck_stations_do_not_vouch_for_each_other():
+    failures = Road().set(STANDING, 0, 150, slice(1, 3), None).failures()
+    assert failures == {(s, lane, "stuck_on"): (59, 149) for s in (1, 2) for lane in (1, 2, 3)}
+
+
 def closure(road):
     """Traffic stands at one station at once, and later at each upstream. Beyond, it is empty."""
     road.set(EMPTY, 11, 140, slice(3, None), None)
@@ -100,6 +105,9 @@ def closure(road):
 
 REAL = {
     "a closure": closure,
+    "a closure at the first station": lambda road: road.set(
+        EMPTY, 11, 140, slice(1, None), None
+    ).set(STANDING, 10, 140, 0, None),
     "one lane standing in a jam": lambda road: road.set(
         CRAWLING + np.random.default_rng(1).random((260, 5, 3, 3)), 10, 140, slice(None), None
     ).set(STANDING, 20, 130),

@@ -14,7 +14,7 @@ from replay.check.check import check
 from replay.features import write_features
 from replay.score import write_scores
 from tests.imports import Imported
-from tests.support import SPLIT, browse, crashcast, real_data, sample
+from tests.support import SPLIT, browse, changed, crashcast, real_data, sample
 
 
 def checked(dataset):
@@ -29,7 +29,7 @@ def spoiled(dataset, rows=lambda part: True, **values):
         }
         return replace(part, **new)
 
-    return replace(dataset, records={n: spoil(part) for n, part in dataset.records.items()})
+    return changed(dataset, spoil)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_stuck_lanes_of_the_pems_sample_are_found(tmp_path):
 
 def test_real_jams_fail_nothing_and_raise_no_doubt(nashville):
     summary = checked(nashville)
-    assert (nashville.records[0].speed < 10).sum() > 1000
+    assert (nashville.records[0].read().speed < 10).sum() > 1000
     assert summary["failed_share"] < 0.001
     assert (summary["units"], summary["corridors"][0]["runs"]) == ([], "right")
 

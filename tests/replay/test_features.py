@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from detector.windows import Windows
 from feeds.dataset import read_dataset
 from feeds.errors import BadInput
 from replay.features import write_features
-from replay.history import walk
+from replay.walk import walk
 from tests import pandas_features
 from tests.support import real_data
 
@@ -36,8 +38,8 @@ def test_every_combination_equals_pandas_on_nashville(nashville, interval):
         for name, each in trailing.items()
     }
     windows, compared = Windows(step=60, minutes=45), 0
-    for _, _, blocks in walk(dataset, 60, ""):
-        for block in blocks:
+    for run in walk(dataset, 60, "", lambda _: SimpleNamespace(take=lambda each: each)):
+        for block in run:
             frame = windows.push(block)
             rows = 45 + (frame.times - int(wide.index[0].timestamp())) // 60
             for combination in combinations([interval], 45):

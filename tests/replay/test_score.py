@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from detector.scorer import Scorer, Scores
+from detector.scorer import Scorer
 from detector.settings import Settings
 from feeds.arrays import HOUR
 from feeds.dataset import read_dataset
 from feeds.errors import BadInput
+from feeds.grid import Grid, Site
 from feeds.records import Records
 from replay.evaluation.evaluate import evaluate
-from replay.history import walk
 from replay.score import write_scores
 
 
@@ -60,7 +60,7 @@ def test_starting_later_changes_no_score(scored, day, whole):
 @given(seed=st.integers(0, 2**32))
 def test_shuffled_and_repeated_rows_change_no_score(scored, day, whole, tmp_path_factory, seed):
     random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("shuffled")
-    rows = Records.join(list(day.records.values()))
+    rows = Records.join([pages.read() for pages in day.records.values()])
     rows = rows[random.permutation(np.append(np.arange(len(rows)), random.choice(len(rows), 9999)))]
     pyarrow.parquet.write_table(rows.to_arrow(day.network.stations), folder / "records.parquet")
     shutil.copy(day.folder / "stations.csv", folder)
@@ -74,12 +74,12 @@ def test_shuffled_and_repeated_rows_change_no_score(scored, day, whole, tmp_path
 @given(cells=st.integers(1, 3000))
 def test_the_block_size_changes_no_score(day, model, cells):
     def scores(cells):
-        morning = day.between(day.start + 6 * HOUR, day.start + 12 * HOUR)
-        corridors = [
-            Scores.join(list(map(Scorer(grid.site.corridor, model).score, blocks))).columns
-            for _, grid, blocks in walk(morning, 60, "", cells)
-        ]
-        return np.concatenate([list(each.values()) for each in corridors], axis=2)
+        morning, parts = day.between(day.start + 6 * HOUR, day.start + 12 * HOUR), []
+        site = Site(day.network.corridors[0], day.periods, 60, day.feed)
+        grid, scorer = Grid(site), Scorer(site.corridor, model)
+        for records in site.blocks(morning.records[0].read(), cells):
+            parts.append(list(scorer.score(grid.place(records)).columns.values()))
+        return np.concatenate(parts, axis=1)
 
     assert_array_equal(scores(cells), scores(10**6))
 

@@ -10,11 +10,12 @@ from detector.combinations import Combination
 from detector.settings import Settings
 from feeds.arrays import DAY
 from feeds.errors import BadInput
+from feeds.pages import Pages
 from feeds.stations import read_stations
 from replay.study import cells
 from replay.study.pairs import CAUSES, match
 from replay.study.study import study, write_study
-from tests.support import NAN, T0, at_random_times, browse
+from tests.support import NAN, T0, at_random_times, browse, changed
 
 QUICK = Settings(windows={"intervals": [1, 5], "longest": 10}, study={"permutations": 39})
 GRID = [Combination(10, 5)]
@@ -57,7 +58,10 @@ def test_a_cell_is_its_classifier_fitted_to_that_combination_alone(inputs):
     crash, folds = np.arange(120) % 2 == 0, np.arange(120) // 2 % 7
     series = random.gamma(4, 1 + crash / 5, (3, 12, 120))
     longest = cells.Slices.cut(series, 60, Combination(12, 3), inputs)
-    found = cells.errors(longest, folds >= 0, folds, crash[None], Settings())
+    parts = [
+        cells.errors(longest, folds >= 0, folds == n, crash[None], Settings()) for n in set(folds)
+    ]
+    found = {cell: sum(part[cell] for part in parts) for cell in parts[0]}
     found = {cell: wrong for cell, wrong in found.items() if cell[2] != "kmeans"}
     assert found
     for (title, window, name), wrong in found.items():
@@ -85,7 +89,7 @@ NOON = T0 + 8 * DAY + 12 * 3600
 @pytest.fixture
 def one_crash(road, tmp_path):
     """In lane 2 of the third station, with records that are sound until a test spoils them."""
-    corridor, rows = road.network.corridors[0], road.records[0]
+    corridor, rows = road.network.corridors[0], road.records[0].read()
     rows, random = rows[rows.station == 2], np.random.default_rng(0)
     rows = replace(
         rows, **{m: random.uniform(5, 30, len(rows)) for m in ("volume", "occupancy", "speed")}
@@ -93,7 +97,7 @@ def one_crash(road, tmp_path):
     place = f"{corridor.road},{corridor.direction},{corridor.mileposts[2]}"
     stamp = pd.Timestamp(NOON, unit="s", tz="UTC").isoformat()
     (tmp_path / "crashes.csv").write_text(f"road,direction,milepost,time,lane\n{place},{stamp},2")
-    return replace(road, folder=tmp_path, records={0: rows})
+    return replace(road, folder=tmp_path, records={0: Pages.of(rows)})
 
 
 def causes(dataset):
@@ -117,19 +121,19 @@ def causes(dataset):
     ],
 )
 def test_each_filter_counts_its_own_losses(one_crash, spoilt, minutes, lane, expected):
-    rows = one_crash.records[0]
+    rows = one_crash.records[0].read()
     before = (NOON - rows.time) / 60
     for measure, value in spoilt.items():
         getattr(rows, measure)[
             (before <= minutes[0]) & (before > minutes[1]) & (rows.lane == lane)
         ] = value
-    assert causes(one_crash) == expected
+    assert causes(changed(one_crash, lambda _: rows)) == expected
 
 
 def test_a_crash_needs_a_sound_control(one_crash):
-    rows = one_crash.records[0]
+    rows = one_crash.records[0].read()
     rows.occupancy[abs(rows.time - NOON) > DAY] = 101
-    assert causes(one_crash) == ["unmatched"]
+    assert causes(changed(one_crash, lambda _: rows)) == ["unmatched"]
 
 
 def test_ramps_are_left_out_and_an_unknown_segment_is_refused(one_crash, road, tmp_path):

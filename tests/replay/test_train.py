@@ -13,13 +13,14 @@ from detector.risk.hazard import PRIORS
 from detector.settings import Settings
 from feeds.arrays import DAY, NEVER
 from feeds.errors import BadInput
+from feeds.pages import Pages
 from replay.evaluation.evaluate import evaluate
 from replay.evaluation.ranking import Ranking
 from replay.score import write_scores
 from replay.training.hazards import Rows, onsets
 from replay.training.sample import draw
 from replay.training.train import train
-from tests.support import SPLIT, T0
+from tests.support import SPLIT, T0, changed
 
 
 def test_controls_match_station_weekday_and_clock_in_another_week_with_no_crash_near(road):
@@ -97,7 +98,7 @@ def test_the_simulated_hazard_shows_against_matched_controls(road, model, cases,
 @pytest.fixture(scope="module")
 def planted(road):
     """Random daytime cases, where traffic surges and stalls in the quarter hour before a crash."""
-    random, rows = np.random.default_rng(0), road.records[0]
+    random, rows = np.random.default_rng(0), road.records[0].read()
     times = T0 + DAY * np.arange(21)[:, None] + 3600 * np.arange(9, 17)
     times = np.repeat(times.ravel(), 3)
     stations, crash = np.tile([1, 4, 7], len(times) // 3), random.random(len(times)) < 0.4
@@ -112,7 +113,7 @@ def planted(road):
         "station": np.array(road.network.stations)[stations],
         "crash": crash.astype(int),
     }
-    records = {0: replace(rows, speed=speed, occupancy=occupancy)}
+    records = {0: Pages.of(replace(rows, speed=speed, occupancy=occupancy))}
     return replace(road, records=records), pd.DataFrame(table)
 
 
@@ -147,10 +148,8 @@ def test_each_model_takes_its_own_combination_level_and_inputs(road, day):
     result = evaluate(day, model, Settings())
     assert result.crashes_learned
     assert all(counts.crashes and counts.noncrash > 20_000 for counts in result.counts.values())
-    whole = {number: rows[rows.lane == 1] for number, rows in day.records.items()}
-    whole = {number: replace(rows, lane=rows.lane * 0) for number, rows in whole.items()}
     with pytest.raises(BadInput, match="lanes are needed by naive_bayes, online"):
-        evaluate(replace(day, records=whole), model, Settings())
+        evaluate(replace(day, by_lane=day.by_lane & False), model, Settings())
 
 
 def test_too_little_to_learn_from_is_refused(road, tmp_path):
@@ -165,7 +164,7 @@ def blanked(dataset, *measures):
     def blank(rows):
         return replace(rows, **{measure: getattr(rows, measure) * np.nan for measure in measures})
 
-    return replace(dataset, records={n: blank(rows) for n, rows in dataset.records.items()})
+    return changed(dataset, blank)
 
 
 @pytest.mark.parametrize("measure", ["speed", "occupancy"])

@@ -38,7 +38,7 @@ class Iris(Source):
             file = Input.held(self.name, content)
             self.take(file, formats.recognise(file, "iris", self.job))
             self._taken = content
-            self.place = self._incidents.dump_python(self.job.inventory.incidents, mode="json")
+            self.place = self._incidents.dump_python(self.job.inventory.entries, mode="json")
         self.succeeded()
         return self._own.poll
 

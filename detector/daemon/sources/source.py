@@ -4,7 +4,7 @@ import logging
 import queue
 import time
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -74,13 +74,14 @@ class Source(Errand):
         if form.holds == "stations":
             raise BadInput(f"{file.name}: a station list; import it, and reload the daemon")
         job = replace(self.job, account=Account(), received=time.time())
-        with closing(Spool(self._setup.settings.daemon.state)) as spool:
-            read = reading.read(file, form, job, spool, unwanted=self._unwanted)
-            self._log(job.account)
-            for start in spool.hours:
-                records = spool.take(start).in_order()
-                for at in range(0, len(records), BATCH_ROWS):
-                    self._deliver("records", records[at : at + BATCH_ROWS].to_arrow(spool.stations))
+        spool = Spool(self._setup.settings.daemon.state)
+        read = reading.read(file, form, job, spool, unwanted=self._unwanted)
+        self._log(job.account)
+        spool.refuse_conflicts(file.name)
+        for start in spool.hours:
+            records = spool.take(start).in_order()
+            for at in range(0, len(records), BATCH_ROWS):
+                self._deliver("records", records[at : at + BATCH_ROWS].to_arrow(spool.stations))
         if form.holds == "crashes":
             self._report(set(read))
         elif not job.account.records["read"]:
@@ -97,7 +98,7 @@ class Source(Errand):
             self._setup.network,
         )
         reports = []
-        known = inventory.incidents
+        known = inventory.entries
         for each in incidents.outcomes(known, self._atlas, radius=rules.radius, merge=rules.merge):
             if not read.isdisjoint(each.entries):
                 reports += [

@@ -84,7 +84,7 @@ def test_disorder_changes_no_alarm_or_count_while_learning(start_daemon, day, mo
 
 def send_in_disorder(daemon, dataset, seed):
     random = np.random.default_rng(seed)
-    rows = Records.join(list(dataset.records.values()))
+    rows = Records.join([pages.read() for pages in dataset.records.values()])
     rows = Records.join([rows, rows[random.random(len(rows)) < 0.1]])
     rows = rows[np.argsort(rows.time + random.uniform(0, 120, len(rows)))]
     start = 0

@@ -102,7 +102,7 @@ def test_a_replay_that_stops_is_signed_as_simulated_and_stale(page, start_daemon
     config = "daemon.corridor_silence = 0.05"
     daemon = start_daemon(day.folder / "stations.csv", model_file, config=config)
     page.goto(daemon.endpoints["http"])
-    rows = day.records[0]
+    rows = day.records[0].read()
     daemon.send("crashes", [report.to_row() for report in day.reports()])
     daemon.send_records(rows[rows.time < day.start + 17 * HOUR], day.network)
     wait_for(lambda: daemon.metrics()["stale_corridors",] == 2)

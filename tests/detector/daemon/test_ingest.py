@@ -231,7 +231,7 @@ def test_settling_pauses_while_the_crash_feed_is_silent(start_daemon, day, model
     )
     daemon.send("crashes")
     wait_for(lambda: daemon.metrics()["crash_feed_live",] == 0)
-    daemon.send_records(day.records[0], day.network)
+    daemon.send_records(day.records[0].read(), day.network)
     daemon.send("end")
     assert daemon.counts()["qda"].noncrash == 0
     daemon.send("crashes")

@@ -90,6 +90,13 @@ def test_a_chp_zip_with_broken_lines_doubles_and_overlaps(imported):
     ]
 
 
+def test_merging_does_not_chain_and_keeps_the_worst_severity(imported):
+    kinds = ("1182-No Inj", "1180-Major Inj")
+    day = "".join(chp(n, f"10:{12 * n:02}", kinds[n % 2], milepost=n * 0.9) for n in range(4))
+    crashes = imported(files={"chp.txt": day}).crashes
+    assert (crashes.id.tolist(), set(crashes.severity)) == (["0", "2"], {"major injury"})
+
+
 def test_the_repeated_hour_is_told_apart_by_its_order(imported):
     clocks = ("00:59:30", "01:00:00", "01:59:30", "01:00:00", "01:59:30", "02:00:00")
     imported(files={"raw.txt": raw(*(f"11/03/2024 {clock}" for clock in clocks))})

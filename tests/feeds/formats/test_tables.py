@@ -267,10 +267,62 @@ def test_a_report_number_corrects_a_crash_unless_it_is_used_again_later(imported
             ("2024-07-18T10:00", 50.5),
         )
     ]
-    for log in (*logs, logs[0]):
+    for log in (*logs, *logs):
         imported(files={"log.csv": log, "sites.csv": SITES})
     assert imported.crashes.milepost.tolist() == [51, 50.5]
     assert imported.crashes.id.is_unique
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "clocks"),
+    [
+        ("Date,Time", ["7/18/24,14.35", "7/18/24,16.3", "7/18/24,17"], ["14:35", "16:30", "17:00"]),
+        ("Date,Time", ["7/18/24,0.25", "7/18/24,0.607639"], ["06:00", "14:35"]),
+        ("Date,Crash Military Time", ["7/18/24 0:00,5", "7/18/24,935"], ["00:05", "09:35"]),
+        ("Date,Time,AM/PM", ["7/18/24,2:35,PM"], ["14:35"]),
+        ("Date,End Time", ["7/18/24 14:35,7/18/24 16:00"], ["14:35"]),
+        ("Report No,Date,Time,Station,Vehicles,Speed", ["1,7/18/24,9:00,B,2,55"], ["09:00"]),
+        ("Id,Date,Time", ["tbd,7/18/24,8:10", "tbd,7/18/24,17:40"], ["08:10", "17:40"]),
+        ("Date,Time", ["7/18/24,14"], "time_format"),
+        ("Date,Time", ["7/18/24,14.5", "7/18/24,9.25"], "time_format"),
+        ("Date,Hour", ["7/18/24 0:00,14:35"], "other than midnight"),
+        ("Date,Report Time", ["7/18/24 14:35,7/19/24 9:00"], "may be that in"),
+        ("Date,Report Time,Time Occurred", ["7/18/24,9:00,8:00"], "time may be"),
+    ],
+)
+def test_a_crashs_time_is_read_right_or_refused(imported, columns, rows, clocks):
+    lines = [f"{row},I-66 EB,MM 5{number}" for number, row in enumerate(rows)]
+    files = {"log.csv": "\n".join([f"{columns},Route,MP", *lines])}
+    if isinstance(clocks, str):
+        with pytest.raises(BadInput, match=clocks):
+            imported(files=files, timezone="UTC")
+    else:
+        times = imported(files=files, timezone="UTC").crashes.time
+        assert times.tolist() == [f"2024-07-18T{clock}:00Z" for clock in clocks]
+
+
+def test_one_name_on_both_carriageways_is_two_stations(imported):
+    header = "time,site,road,mp,volume"
+    files = {
+        f"{way}.csv": table(header, lambda t, n, way=way: f"{t}Z,a,I-66 {way},5,{n + len(way)}")
+        for way in ("E", "WB")
+    }
+    with pytest.raises(BadInput, match="'a' is in both directions; set by_direction = true"):
+        imported(files=files)
+    with pytest.raises(BadInput, match="50% of the records repeat"):
+        imported(files=files, mapping="records.road = ''")
+    imported(files=files, mapping="records.by_direction = true")
+    assert [row[1:4] for row in imported.rows[:2]] == [("a E", 0, 7), ("a W", 0, 8)]
+    assert imported.stations.direction.to_dict() == {"a E": "E", "a W": "W"}
+
+
+def test_a_single_period_and_a_dated_station_list(imported):
+    files = {"r.csv": "\n".join(plain().splitlines()[:2])}
+    files["s.csv"] = "ID,Route,Milepost,Lanes,Start Date\na,I-66 EB,5,3,1/2/2019"
+    assert imported(files=files, timezone="UTC").rows == [("06:00:00", "a", 1, 6, 6, 60)]
+    assert imported.stations.road.to_dict() == {"a": "I-66"}
+    with pytest.raises(BadInput, match="no station list has the road 'I-6'"):
+        imported(files=files, timezone="UTC", roads=["I-66", "I-6"])
 
 
 def test_stations_with_only_coordinates_are_put_in_the_order_of_travel(imported):
