@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -33,9 +33,11 @@ class Scores:
         risk = {"risk_multiple": self.multiples["risk"]} if "risk" in self.multiples else {}
         return self.values | risk | self.grid
 
-    @property
+    @cached_property
     def scored(self) -> Bools:
-        return np.asarray(np.any([e == e for e in (self.values | self.grid).values()], axis=0))
+        return np.asarray(
+            reduce(np.logical_or, (e == e for e in (self.values | self.grid).values()))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,8 @@ class Scorer(Durable):
     def __init__(self, corridor: Corridor, model: Model) -> None:
         self._corridor = corridor
         self._model = model
-        self._windows = Windows(step=model.period, minutes=model.minutes_read)
+        lanes = any(each.level == "lane" for each in model.readers)
+        self._windows = Windows(step=model.period, minutes=model.minutes_read, lanes=lanes)
         self._assessor = None
         if model.normals:
             self._assessor = Assessor(corridor, model.normals, model.period, model.timezone)

@@ -13,7 +13,7 @@ from detector.combinations import Feature, Level
 from feeds.arrays import MINUTE, NEVER, Floats, Ints, steps_in
 from feeds.durable import Durable
 from feeds.grid import Steps
-from feeds.records import MEASURES
+from feeds.records import MEASURES, SLOTS
 
 _LANES = frozendict(station=slice(0, 1), lane=slice(1, None), all=slice(None))
 _ROUNDING = 1e-14  # of a sum of squares: a spread below this share of it is none
@@ -35,21 +35,25 @@ class Windows(Durable):
     _tail: Floats | None
     _newest: int
 
-    def __init__(self, *, step: int, minutes: int) -> None:
+    def __init__(self, *, step: int, minutes: int, lanes: bool = True) -> None:
+        """Without `lanes` it keeps only whole stations."""
         self._step = step
         self._reach = max(minutes * MINUTE // step - 1, 0)
+        self._widest = SLOTS if lanes else 1
         self._tail = None
         self._newest = NEVER
 
     def push(self, block: Steps) -> Frame:
         rows = self._reach + spread(block.times, self._newest, self._step, self._reach)
-        measures, _, stations, lanes = block.values.shape
-        width = lanes if self._tail is None else max(lanes, self._tail.shape[-1])
-        series = np.full((measures, rows[-1] + 1, stations, width), np.nan)
-        if self._tail is not None:
-            series[:, : self._reach, :, : self._tail.shape[-1]] = self._tail
-        series[:, _run(rows), :, :lanes] = block.values
-        self._tail = series[:, rows[-1] + 1 - self._reach :].copy()
+        values = block.values[..., : self._widest]
+        tail = values[:, :0, :, :0] if self._tail is None else self._tail[..., : self._widest]
+        measures, _, stations, lanes = values.shape
+        # Each lane is one run of memory, as it is on the grid.
+        shape = (measures, max(lanes, tail.shape[-1]), rows[-1] + 1, stations)
+        series = np.full(shape, np.nan).transpose(0, 2, 3, 1)
+        series[:, : tail.shape[1], :, : tail.shape[-1]] = tail
+        series[:, _run(rows), :, :lanes] = values
+        self._tail = series[:, rows[-1] + 1 - self._reach :].copy("K")
         self._newest = int(block.times[-1])
         return Frame(block.times, series, rows, self._step)
 
@@ -61,9 +65,10 @@ class Frame:
         self.times = times
         self._series = series
         self._rows = rows
+        self._span = span if len(rows) and isinstance(span := _run(rows), slice) else None
         self._step = step
-        self._sums: dict[tuple[str, int], Floats] = {}
-        self._moments: dict[tuple[str, int], dict[str, Floats]] = {}
+        self._sums: dict[tuple[str, str, int], tuple[Ints, Floats, Floats]] = {}
+        self._moments: dict[tuple[str, str, int], tuple[Floats, Floats]] = {}
 
     def at(self, steps: Ints) -> Frame:
         """Of only these of its steps."""
@@ -78,8 +83,8 @@ class Frame:
         def slice_of(feature: Feature, lag: int) -> Floats:
             return self._window(feature.measure, feature.statistic, steps, lag * steps, level)
 
-        places = self._series[..., _LANES[level]].shape[2:]
-        result = np.empty((len(features), len(self.times), *places))
+        stations, lanes = self._series[..., _LANES[level]].shape[2:]
+        result = np.empty((len(features), len(self.times), stations, lanes))
         for column, feature in zip(result, features, strict=True):
             column[...] = slice_of(feature, feature.slice)
             if feature.change:
@@ -92,39 +97,46 @@ class Frame:
         return self._window(measure, statistic, steps, back, "station")[..., 0]
 
     def _window(self, measure: str, statistic: str, steps: int, back: int, level: str) -> Floats:
-        runs = self.moments(steps, level)[statistic][MEASURES.index(measure)]
-        return np.asarray(runs[_run(self._rows - (steps - 1) - back)])
+        runs = self.moments(measure, steps, level)[statistic == "var"]
+        if self._span:
+            first = self._span.start - (steps - 1) - back
+            return runs[first : first + len(self.times)]
+        return np.asarray(runs[self._rows - (steps - 1) - back])
 
-    def moments(self, steps: int, level: str) -> dict[str, Floats]:
+    def moments(self, measure: str, steps: int, level: str) -> tuple[Floats, Floats]:
         """The mean and variance of every run of `steps` rows that has half of them present."""
-        if (level, steps) not in self._moments:
-            count, total, squares = self._sum(steps, level)
-            count = np.where(2 * count >= steps, count, np.nan)
-            mean = total / count
-            deviation = squares - total * mean
-            deviation *= deviation > _ROUNDING * squares
-            with np.errstate(invalid="ignore"):
-                variance = np.abs(deviation, out=deviation) / (count - 1)
-            self._moments[level, steps] = {"mean": mean, "var": variance}
-        return self._moments[level, steps]
+        if (key := (measure, level, steps)) in self._moments:
+            return self._moments[key]
+        if steps == 1:
+            values = self._series[MEASURES.index(measure), ..., _LANES[level]]
+            return self._moments.setdefault(key, (values, np.broadcast_to(np.nan, values.shape)))
+        present, total, squares = self._sum(*key)
+        count = present.astype(float)
+        np.copyto(count, np.nan, where=present < (steps + 1) // 2)
+        mean = total / count
+        deviation = total * mean
+        np.subtract(squares, deviation, out=deviation)
+        np.copyto(deviation, 0, where=deviation <= _ROUNDING * squares)
+        count -= 1
+        with np.errstate(invalid="ignore"):
+            deviation /= count
+        return self._moments.setdefault(key, (mean, deviation))
 
-    def _sum(self, steps: int, level: str) -> Floats:
+    def _sum(self, measure: str, level: str, steps: int) -> tuple[Ints, Floats, Floats]:
         """The count, sum and sum of squares over every run of `steps` rows."""
-        if (level, steps) not in self._sums:
+        if (key := (measure, level, steps)) not in self._sums:
             if steps == 1:
-                values = self._series[..., _LANES[level]]
-                sums: Floats = np.empty((3, *values.shape))
-                sums[0] = values == values
+                values = self._series[MEASURES.index(measure), ..., _LANES[level]]
                 # Clean readings are never negative, so this turns only NaN into zero.
-                np.fmax(values, 0, out=sums[1])
-                np.square(sums[1], out=sums[2])
+                total = np.fmax(values, 0)
+                self._sums[key] = (values == values).view(np.uint8), total, np.square(total)
             else:
-                older, newer = steps // 2, steps - steps // 2
-                sums = (
-                    self._sum(older, level)[:, :, :-newer] + self._sum(newer, level)[:, :, older:]
-                )
-            self._sums[level, steps] = sums
-        return self._sums[level, steps]
+                # Those of 3, 5, 10 and 15 steps then need only one more, of 2.
+                newer = 5 if steps == 15 else (steps + 1) // 2
+                older = self._sum(measure, level, steps - newer)
+                pairs = zip(older, self._sum(measure, level, newer), strict=True)
+                self._sums[key] = tuple(a[:-newer] + b[steps - newer :] for a, b in pairs)
+        return self._sums[key]
 
 
 def _run(rows: Ints) -> slice | Ints:

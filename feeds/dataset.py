@@ -14,7 +14,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from feeds.arrays import DAY, FOREVER, NEVER, Bools, Ints
+from feeds.arrays import DAY, FOREVER, NEVER, Bools, Ints, keep_freed_memory
 from feeds.cases import Cases, read_cases
 from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
@@ -124,6 +124,7 @@ def read_dataset(folder: Path, feed: FeedSettings) -> Dataset:
     """Read stations and records. Crashes and cases stay unopened until they are asked for."""
     if not folder.is_dir():
         raise BadInput(f"{folder}: not a folder; a dataset is a folder with records and stations")
+    keep_freed_memory()
     description = Description.of(folder)
     network = read_stations(_need(folder, "stations"))
     source = _need(folder, "records")
@@ -159,23 +160,31 @@ def _gather(
 ) -> tuple[dict[int, Pages], int, Bools]:
     """Each corridor's records, how many rows were read, and the stations that have lanes."""
     binders: defaultdict[int, Binder] = defaultdict(partial(Binder, Shelf()))
-    by_lane = np.zeros((len(network.stations), 2), bool)
+    by_lane = np.zeros(len(network.stations), bool)
 
-    def bind(piece: tuple[Table, str]) -> int:
+    def split(piece: tuple[Table, str]) -> list[tuple[int, Records]]:
         table, order = piece
         records = parse_records(table, network, feed.model_copy(update={"date_order": order}))
         table.check()
-        by_lane.put(records.station * 2 + (records.lane > 0), True)
-        for number, part in records.by_corridor(network):
+        if (
+            records.lane.any()
+            and not by_lane[records.station.min() : records.station.max() + 1].all()
+        ):
+            by_lane[records.station[records.lane > 0]] = True
+        return list(records.by_corridor(network))
+
+    def bind(parts: list[tuple[int, Records]]) -> int:
+        for number, part in parts:
             binders[number].add(part)
         if sum(binder.held for binder in binders.values()) > MOST_HELD:
             for binder in binders.values():
                 binder.flush()
-        return len(records)
+        return sum(len(part) for _, part in parts)
 
-    with ThreadPoolExecutor(1) as thread:
-        rows = sum(thread.map(bind, pieces, buffersize=2))
-    return {number: binders[number].bound() for number in sorted(binders)}, rows, by_lane[:, 1]
+    # Decoding, checking and shelving each have a thread, which keeps the pieces in order.
+    with ThreadPoolExecutor(1) as checking, ThreadPoolExecutor(1) as shelving:
+        rows = sum(shelving.map(bind, checking.map(split, pieces, buffersize=2), buffersize=2))
+    return {number: binders[number].bound() for number in sorted(binders)}, rows, by_lane
 
 
 def _span(parts: Iterable[Pages]) -> tuple[int, int]:

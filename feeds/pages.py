@@ -3,18 +3,18 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from feeds.arrays import FOREVER, MINUTE, NEVER, Bools, Ints
+from feeds.arrays import FOREVER, NEVER, Ints
 from feeds.records import Records
 from feeds.shelf import Shelf, Ticket
 
 PAGE = 2**18  # records
 STRIDE = 2**10  # records between the entries of a page's index
-STRAGGLE = 5 * MINUTE  # by which a file's rows may be out of order at no cost
 
 _TYPES = (np.uint32, np.int32, np.int8, np.float32, np.float32, np.float32)
 
@@ -24,29 +24,45 @@ class Page:
     """Some records. Only those in order of time can be read in part."""
 
     columns: list[Ticket]
-    index: Ints
-    last: int
+    rows: Ints  # some of its row numbers, with the first and the last
+    times: Ints  # of those rows
 
     @classmethod
     def put(cls, records: Records, shelf: Shelf) -> Self:
         columns = zip(vars(records).values(), _TYPES, strict=True)
         tickets = [shelf.put(column.astype(kind, copy=False)) for column, kind in columns]
-        return cls(tickets, records.time[::STRIDE].copy(), int(records.time[-1]))
+        rows = np.append(np.arange(0, len(records) - 1, STRIDE), len(records) - 1)
+        return cls(tickets, rows, records.time[rows])
 
     def __len__(self) -> int:
         return self.columns[0].shape[0]
 
-    @property
+    @cached_property
     def first(self) -> int:
-        return int(self.index[0])
+        return int(self.times[0])
+
+    @cached_property
+    def last(self) -> int:
+        return int(self.times[-1])
 
     def row(self, time: int) -> int:
         """The first that is stamped then or later."""
         if not self.first < time <= self.last:
             return 0 if time <= self.first else len(self)
-        start = (int(np.searchsorted(self.index, time)) - 1) * STRIDE
-        self.columns[0].fill(times := np.empty(min(STRIDE, len(self) - start), _TYPES[0]), start)
-        return start + int(np.searchsorted(times, time))
+        mark = int(np.searchsorted(self.times, time))
+        start, stop = self.rows[mark - 1 : mark + 1].tolist()
+        return int(start + np.searchsorted(self.columns[0].part(start, stop).get(), time))
+
+    def during(self, start: int, end: int) -> list[Self]:
+        """The page of its records stamped from `start` until before `end`, if there are any."""
+        first, stop = self.row(start), self.row(end)
+        if stop - first in (0, len(self)) or stop < first:
+            return [self] * (stop > first)
+        ends = [self.columns[0].part(row, row + 1).get()[0] for row in (first, stop - 1)]
+        inner = (self.rows > first) & (self.rows < stop - 1)
+        rows = np.array([first, *self.rows[inner], stop - 1]) - first
+        times = np.array([ends[0], *self.times[inner], ends[1]], np.int64)
+        return [type(self)([each.part(first, stop) for each in self.columns], rows, times)]
 
 
 def read(pages: Sequence[Page], start: int = NEVER, end: int = FOREVER) -> Records:
@@ -56,15 +72,15 @@ def read(pages: Sequence[Page], start: int = NEVER, end: int = FOREVER) -> Recor
     at = 0
     for page, first, stop in spans:
         for column, ticket in zip(columns, page.columns, strict=True):
-            ticket.fill(column[at : at + stop - first], first)
+            ticket.part(first, stop).fill(column[at : at + stop - first])
         at += stop - first
     return Records(columns[0].astype(np.int64), *columns[1:])  # type: ignore[arg-type]
 
 
 def cuts(pages: Sequence[Page], rows: int) -> list[int]:
     """Times that part their records into spans of about so many."""
-    times = np.concatenate([page.index for page in pages])
-    sizes = np.concatenate([np.diff(np.arange(0, len(p), STRIDE), append=len(p)) for p in pages])
+    times = np.concatenate([page.times for page in pages])
+    sizes = np.concatenate([np.diff(page.rows, append=len(page)) for page in pages])
     order = np.argsort(times, kind="stable")
     spans = np.cumsum(sizes[order]) // rows
     return sorted(set(times[order][1:][spans[1:] != spans[:-1]].tolist()))
@@ -96,22 +112,15 @@ class Pages:
         return read(self._touching(start, end), start, end)
 
     def head(self, rows: int) -> Records:
-        enough = int(np.searchsorted(np.cumsum([len(page) for page in self.pages]), rows))
-        page = self.pages[min(enough, len(self.pages) - 1)]
-        return self.read(
-            end=int([*page.index, page.last][min(-(-rows // STRIDE), len(page.index))]) + 1
-        )[:rows]
+        return self.read(end=next(iter(cuts(self.pages, rows + STRIDE)), FOREVER) + 1)[:rows]
 
     def between(self, start: int, end: int, periods: Ints) -> Self:
         """Those that begin at `start` or later and were complete by `end`."""
-        kept, sure = [], end - int(periods.max())
-        for page in self._touching(start, end):
-            if start <= page.first and page.last <= sure:
-                kept.append(page)
-                continue
-            part = read([page], start, end)
-            complete: Bools = part.time + periods[part.station] <= end
-            kept += [Page.put(part[complete], page.columns[0].shelf)] if complete.any() else []
+        sure = max(end - int(periods.max()) + 1, start)
+        kept = [*page.during(start, sure) for page in self._touching(start, sure)]
+        rest = self.read(sure, end)
+        if len(rest := rest[rest.time + periods[rest.station] <= end]):
+            kept.append(Page.put(rest, self.pages[0].columns[0].shelf))
         return type(self)(kept)
 
     def _touching(self, start: int, end: int) -> list[Page]:
@@ -134,30 +143,28 @@ class Binder:
         if self.held >= PAGE // 2:
             self.flush()
 
-    def flush(self, *, final: bool = False) -> None:
-        if not self.held:
-            return
-        records = Records.join(self._parts).in_order()
-        # The newest wait for their fellows in the next piece, or the two pages would overlap.
-        cut = int(np.searchsorted(records.time, records.time[-1] - STRAGGLE))
-        cut = len(records) if final or 4 * cut < len(records) else cut
-        self._pages.append(Page.put(records[:cut], self._shelf))
-        self._parts, self.held = [records[np.arange(cut, len(records))]], len(records) - cut
+    def flush(self) -> None:
+        if self.held:
+            self._pages.append(Page.put(Records.join(self._parts).in_order(), self._shelf))
+            self._parts, self.held = [], 0
 
     def bound(self) -> Pages:
-        self.flush(final=True)
-        groups: list[list[int]] = []
-        reached = NEVER
-        for number in sorted(range(len(self._pages)), key=lambda each: self._pages[each].first):
-            groups += [[]] * (self._pages[number].first > reached)
-            groups[-1].append(number)
-            reached = max(reached, self._pages[number].last)
-        return Pages([*self._merged([self._pages[n] for n in sorted(group)]) for group in groups])
+        """Only the spans in which pages overlap are read and sorted again."""
+        self.flush()
+        pages, bound = self._pages, list[Page]()
+        starts, ends = np.array([(page.first, page.last + 1) for page in pages]).T
+        times = np.unique([starts, ends])
+        depth = np.searchsorted(np.sort(starts), times, "right") - np.searchsorted(
+            np.sort(ends), times, "right"
+        )
+        edges = np.flatnonzero((depth < 2) | (np.append(0, depth[:-1]) < 2))
+        for start, end in pairwise(times[edges].tolist()):
+            touching = [pages[number] for number in np.flatnonzero((starts < end) & (ends > start))]
+            parts = [*page.during(start, end) for page in touching]
+            bound += self._merged(parts) if len(parts) > 1 else parts
+        return Pages(bound)
 
     def _merged(self, pages: list[Page]) -> Iterator[Page]:
-        if len(pages) == 1:
-            yield pages[0]
-            return
         first, last = np.array([(page.first, page.last) for page in pages]).T
         for start, end in pairwise([NEVER, *cuts(pages, PAGE), FOREVER]):
             touching = [pages[number] for number in np.flatnonzero((last >= start) & (first < end))]

@@ -53,9 +53,9 @@ class Records:
 
     def in_order(self) -> Self:
         """Sorted by time, station and lane. Of rows that share all three, the first wins."""
-        # Most data is in order already, which short stretches show without a copy of it all.
-        keys = (self[at : at + 2**16 + 1]._key for at in range(0, len(self), 2**16))
-        if all((key[1:] > key[:-1]).all() for key in keys):
+        time, detector = self.time, self.detector
+        after = (time[1:] == time[:-1]) & (detector[1:] > detector[:-1])
+        if (after | (time[1:] > time[:-1])).all():
             return self
         return self[np.unique(self._key, return_index=True)[1]]
 

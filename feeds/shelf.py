@@ -50,9 +50,12 @@ class Ticket(NamedTuple):
         self.fill(array := np.empty(self.shape, self.dtype))
         return array
 
-    def fill(self, array: NDArray[Any], first: int = 0) -> None:
-        """With as many items as it holds, from the `first`."""
+    def part(self, first: int, stop: int) -> Ticket:
+        """Of an array of one dimension."""
+        offset = self.offset + first * self.dtype.itemsize
+        return Ticket(self.shelf, offset, self.dtype, (max(stop - first, 0),))
+
+    def fill(self, array: NDArray[Any]) -> None:
         content, done = array.reshape(-1).view(np.uint8), 0
         while done < len(content):
-            start = self.offset + first * self.dtype.itemsize + done
-            done += os.preadv(self.shelf.descriptor, [content[done:].data], start)
+            done += os.preadv(self.shelf.descriptor, [content[done:].data], self.offset + done)

@@ -43,6 +43,10 @@ def write_stations(
             scratch,
             schema,
             use_dictionary=["station"],
+            # Scores are as good as random, so packing them would only take time.
+            compression={
+                n: "none" if n in columns and n != "lane" else "snappy" for n in schema.names
+            },
             write_statistics=["time"],
             column_encoding={"time": "DELTA_BINARY_PACKED"},
         ) as writer,

@@ -131,6 +131,7 @@ def clock_times(words: list[str]) -> list[str]:
             return str(timedelta(seconds=round(float(f"0.{match[2] or 0}") * DAY)))
         if dotted or (half and len(match[1]) <= 2 and not match[2]):
             return f"{int(match[1]):02}:{(match[2] or '').ljust(2, '0')}{half}"
-        return "{:02}:{:02}{}".format(*divmod(int(match[1]), 100), half) if military else match[0]
+        hours, minutes = divmod(int(match[1]), 100)
+        return f"{hours:02}:{minutes:02}{half}" if military else match[0]
 
     return [spelled(bare[word]) if word in bare else word for word in words]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from feeds.arrays import HOUR, Bools, Floats, Ints
-from feeds.records import Records
 from feeds.settings import FeedSettings
 
 # Vehicles an hour in one lane. Fewer can pass with an occupancy that rounds to zero.
@@ -26,33 +25,38 @@ class Oddities[T](NamedTuple):
 
 
 def clean(
-    records: Records, period: Ints | int, lanes: Ints, feed: FeedSettings, faults: Counter[str]
-) -> tuple[Floats, Floats, Floats, Oddities[Bools]]:
-    """Volume, occupancy and speed, with NaN for what cannot be true, adding to `faults`.
+    readings: Floats, lane_seconds: Floats | Ints | int, feed: FeedSettings, faults: Counter[str]
+) -> Oddities[Bools]:
+    """Puts NaN for what cannot be true, in an array with measures first, and adds to `faults`.
 
-    `period` and `lanes` give the seconds and the lanes that each record covers. Only the measure
-    at fault is dropped. An empty road and a standstill both have no vehicles and so no speed.
+    `lane_seconds` is each record's period times the lanes that it covers. Only the measure at
+    fault is dropped. An empty road and a standstill both have no vehicles and so no speed.
     """
-    measures = (records.volume, records.occupancy, records.speed)
-    volume, occupancy, speed = (measure.astype(np.float64) for measure in measures)
+    volume, occupancy, speed = readings
 
     def drop(cause: str, measure: Floats, rows: Bools) -> None:
         if count := int(np.count_nonzero(rows)):
             faults[cause] += count
-            measure[rows] = np.nan
+            measure.reshape(-1)[np.flatnonzero(rows)] = np.nan
 
-    for measure in (volume, occupancy, speed):
-        drop("negative", measure, measure < 0)
-    flow = volume * HOUR / (period * lanes)
-    drop("volume_too_high", volume, chatter := flow > feed.max_flow)
+    def vehicles(flow: float) -> Floats:
+        return np.asarray(flow * lane_seconds / HOUR, np.float32)
+
+    drop("negative", readings, readings < 0)
+    drop("volume_too_high", volume, chatter := volume > vehicles(feed.max_flow))
     drop("occupancy_above_100", occupancy, occupancy > 100)
     drop("speed_too_high", speed, speed > feed.max_speed)
-    moving, none = volume > 0, volume == 0
-    drop("vehicles_with_zero_speed", speed, moving & (speed == 0))
+    none, stopped = volume == 0, speed == 0
+    drop("vehicles_with_zero_speed", speed, (volume > 0) & stopped)
     drop("speed_without_vehicles", speed, none & (speed > 0))
-    unseen = moving & (occupancy == 0) & (flow >= FLOW_THAT_SHOWS)
-    drop("vehicles_with_zero_occupancy", occupancy, unseen & (flow > FLOW_THAT_OCCUPIES))
+    unseen = (occupancy == 0) & (volume >= vehicles(FLOW_THAT_SHOWS))
+    if unseen.any():
+        drop(
+            "vehicles_with_zero_occupancy",
+            occupancy,
+            unseen & (volume > vehicles(FLOW_THAT_OCCUPIES)),
+        )
     # Controllers write 0 mph for "no vehicles".
-    speed[speed == 0] = np.nan
+    speed.reshape(-1)[np.flatnonzero(stopped)] = np.nan
     uncounted = none & (occupancy > STRADDLE) & (occupancy < feed.health.stuck_occupancy)
-    return volume, occupancy, speed, Oddities(chatter, uncounted, unseen)
+    return Oddities(chatter, uncounted, unseen)

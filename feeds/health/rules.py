@@ -7,6 +7,7 @@ import numpy as np
 from feeds.arrays import MINUTE, Bools, Floats, Ints, steps_in
 from feeds.durable import Durable
 from feeds.health.readings import Oddities
+from feeds.health.tallies import Tallies
 from feeds.health.witnesses import QUEUE_SPEED, Witnesses
 from feeds.records import SLOTS
 from feeds.settings import HealthSettings
@@ -17,132 +18,122 @@ RULES = ("", "stuck_on", "dead", "flat", "chattering", "intermittent")
 FEWEST = 3  # odd readings that can fail a detector, however long its period
 
 
+type Question = Callable[[Witnesses], Bools]
+type Ask = Callable[[Bools, Question], Bools]
+
+
 class Health(Durable):
-    """One corridor's detectors. Arrays are by time, station and lane.
+    """One corridor's detectors. Arrays are by lane, time and station.
 
     Spans are counted in steps that hold a reading, so a gap neither fails nor clears anything.
     """
 
-    _counts: dict[str, Ints]  # each tally as the last block left it
+    _tallies: Tallies
     _last: Floats  # the newest step's measures
 
     def __init__(self, corridor: Corridor, periods: Ints, step: int, own: HealthSettings) -> None:
         self._corridor = corridor
-        self._periods = periods[:, None]
+        self._fewest = np.maximum(own.intermittent_minutes * MINUTE // periods, FEWEST)
         self._step = step
         self._own = own
-        self._counts = {}
-        self._last = np.full((3, len(corridor), SLOTS), np.nan)
+        self._tallies = Tallies(len(corridor))
+        self._last = np.full((3, SLOTS, len(corridor)), np.nan)
 
-    def faults(self, values: Floats, parts: Ints, odd: Oddities[Ints]) -> Ints:
+    def faults(self, lanes: slice, now: Floats, parts: Ints, odd: Oddities[Ints]) -> Ints:
         """From each step's measures, its number of records, and how many of those were odd."""
-        faults = np.zeros(parts.shape, np.int8)
-        if not self._own.enabled:
+        own, faults = self._own, np.zeros(parts.shape, np.int8)
+        if not own.enabled:
             return faults
-        locked = values[1] >= self._own.stuck_occupancy
-        witnesses = Witnesses(self._corridor, values, locked)
-        lanes = parts.shape[-1]
-        before = np.concatenate([self._last[:, None, :, :lanes], values[:, :-1]], axis=1)
-        self._last[..., :lanes], self._last[..., lanes:] = values[:, -1], np.nan
+        self._tallies.lanes = lanes
+        before = np.concatenate([self._last[:, lanes, None], now[:, :, :-1]], axis=2)
+        self._last.fill(np.nan)
+        self._last[:, lanes] = now[:, :, -1]
+        locked = now[1] >= own.stuck_occupancy
+
+        def ask(cells: Bools, question: Question) -> Bools:
+            """Those of the cells for which the witnesses say yes. Most steps need none."""
+            if not cells.any():
+                return cells
+            rows, answers = cells.any(axis=(0, 2)), np.zeros_like(cells)
+            around = Witnesses(self._corridor, now[:, :, rows], before[:, :, rows], locked[:, rows])
+            answers[:, rows] = cells[:, rows] & question(around)
+            return answers
+
+        # In a queue a vehicle can rest on a loop for a whole period, and so not be counted.
+        uncounted = odd.uncounted * ask(odd.uncounted > 0, lambda around: ~around.queue)
         verdicts = (
-            self._stuck_on(values, before, locked, witnesses),
-            self._dead(values, witnesses),
-            self._flat(values, before, locked, witnesses),
+            self._stuck_on(now, before, locked, ask),
+            self._dead(now, ask),
+            self._flat(now, before, locked, ask),
             self._often("chatter", odd.chatter, parts, FEWEST, 0),
-            self._intermittent(odd, parts, witnesses),
+            self._often("uncounted", uncounted, parts, self._fewest, own.uncounted_share)
+            | self._often("unseen", odd.unseen, parts, self._fewest, own.unseen_share),
         )
         for number, failed in reversed(list(enumerate(verdicts, 1))):
-            np.putmask(faults, failed, number)
+            if failed.any():
+                np.copyto(faults, number, where=failed)
         return faults
 
-    def _stuck_on(self, now: Floats, before: Floats, locked: Bools, witnesses: Witnesses) -> Bools:
-        own = self._own
-        if self._quiet("stuck", locked):
+    def _stuck_on(self, now: Floats, before: Floats, locked: Bools, ask: Ask) -> Bools:
+        own, tally = self._own, self._tallies.tally
+        if not (locked.any() or "stuck" in self._tallies):
             return locked
-        free = now[1] < own.stuck_occupancy
-        over = self._tally("stuck clear", free, locked) >= self._steps(own.stuck_recovery)
-        self._tally("stuck", locked, over)
+        over = self._over("stuck", locked, now[1] < own.stuck_occupancy, own.stuck_recovery)
+        tally("stuck", locked, over)
         # A vehicle slows before it stops, and a fault gives no such warning.
-        slowed = locked & (np.fmin(now[2], before[2]) < QUEUE_SPEED)
-        abrupt = locked & (self._tally("stuck slowed", slowed, over) == 0)
-        belied = self._tally("stuck belied", abrupt & witnesses.free_passage, over)
-        alone = self._tally("stuck alone", locked & ~witnesses.standstill, over)
+        slowed = locked & ((now[2] < QUEUE_SPEED) | (before[2] < QUEUE_SPEED))
+        abrupt = locked & (tally("stuck slowed", slowed, over) == 0)
+        belied = tally("stuck belied", ask(abrupt, lambda around: around.free_passage), over)
+        alone = tally("stuck alone", ask(locked, lambda around: ~around.standstill), over)
         failed = belied >= max(self._steps(own.stuck_minutes), 2)
-        return self._rest("stuck", failed | (alone >= self._steps(own.stuck_alone_minutes)))
+        return failed | (alone >= self._steps(own.stuck_alone_minutes))
 
-    def _dead(self, values: Floats, witnesses: Witnesses) -> Bools:
-        own, alive = self._own, (values > 0).any(axis=0)
-        empty = (values[:2] == 0).any(axis=0) & ~alive
-        length = self._tally("dead", empty, alive)
-        belied = self._belied("dead", length, empty, alive, lambda: witnesses.traffic)
-        return belied | (length >= self._steps(own.dead_minutes))
+    def _dead(self, now: Floats, ask: Ask) -> Bools:
+        alive = (now > 0).any(axis=0)
+        empty = (now[:2] == 0).any(axis=0) & ~alive
+        longest = self._steps(self._own.dead_minutes)
+        return self._lasting(
+            "dead", empty, alive, longest, lambda rows: ask(rows, lambda around: around.traffic)
+        )
 
-    def _flat(self, now: Floats, before: Floats, locked: Bools, witnesses: Witnesses) -> Bools:
-        recounted, moved = np.abs(now[:2] - before[:2]) > 0
+    def _flat(self, now: Floats, before: Floats, locked: Bools, ask: Ask) -> Bools:
+        recounted, moved = (now[:2] > before[:2]) | (now[:2] < before[:2])
         excused = locked | (now[1] == 0)
         same, changed = (now[1] == before[1]) & ~excused, moved | excused
-        long = self._tally("flat", same, changed) >= self._steps(self._own.flat_minutes)
+        longest = self._steps(self._own.flat_minutes)
+        long = self._tallies.tally("flat", same, changed, least=longest) >= longest
         # At night a whole-number occupancy can stand still, but not the count along with it.
         frozen, thawed = same & ~recounted, changed | recounted
-        length = self._tally("frozen", frozen, thawed)
-        belied = self._belied("frozen", length, frozen, thawed, lambda: witnesses.others(moved))
-        return long | belied
-
-    def _intermittent(self, odd: Oddities[Ints], parts: Ints, witnesses: Witnesses) -> Bools:
-        own = self._own
-        fewest = np.maximum(own.intermittent_minutes * MINUTE // self._periods, FEWEST)
-        # In a queue a vehicle can rest on a loop for a whole period, and so not be counted.
-        uncounted = odd.uncounted * ~witnesses.queue if odd.uncounted.any() else odd.uncounted
-        return self._often("uncounted", uncounted, parts, fewest, own.uncounted_share) | (
-            self._often("unseen", odd.unseen, parts, fewest, own.unseen_share)
+        return long | self._lasting(
+            "frozen", frozen, thawed, longest, lambda rows: ask(rows, lambda around: around.change)
         )
+
+    def _lasting(
+        self, name: str, rows: Bools, reset: Bools, longest: int, belie: Callable[[Bools], Bools]
+    ) -> Bools:
+        """Where a run is very long, or has lasted a while and been belied for as long again."""
+        half = max(self._steps(self._own.belied_minutes) // 2, FEWEST)
+        length = self._tallies.tally(name, rows, reset, least=min(half, longest))
+        belied = self._tallies.tally(f"{name} belied", belie(rows & (length > half)), reset)
+        return (belied >= half) | (length >= longest)
 
     def _often(self, name: str, odd: Ints, parts: Ints, fewest: Ints | int, share: float) -> Bools:
         """Where odd readings have recurred, and made up a share of all since the first of them."""
-        hit = odd > 0
-        if self._quiet(name, hit):
+        hit, tally = odd > 0, self._tallies.tally
+        if not (hit.any() or name in self._tallies):
             return hit
-        clear = self._tally(f"{name} clear", (parts > 0) & ~hit, hit)
-        over = clear >= self._steps(self._own.recovery)
-        count = self._tally(name, odd, over)
-        readings = self._tally(f"{name} readings", parts * (count > 0), over)
+        over = self._over(name, hit, (parts > 0) & ~hit, self._own.recovery)
+        count = tally(name, odd, over)
+        readings = tally(f"{name} readings", parts * (count > 0), over)
         tripped = hit & (count >= fewest) & (count >= share * readings)
-        return self._rest(name, self._tally(f"{name} tripped", tripped, over) > 0)
+        return tally(f"{name} tripped", tripped, over) > 0
 
-    def _belied(
-        self, name: str, length: Ints, rows: Bools, reset: Bools, witness: Callable[[], Bools]
-    ) -> Bools:
-        """Where a run has lasted a while, and then been contradicted for as long again."""
-        half = max(self._steps(self._own.belied_minutes) // 2, FEWEST)
-        doubted = rows & (length > half)
-        doubted = doubted & witness() if doubted.any() else doubted
-        return np.asarray(self._tally(f"{name} belied", doubted, reset) >= half)
-
-    def _tally(self, name: str, add: Bools | Ints, reset: Bools) -> Ints:
-        """The sum of `add` since each detector's last `reset`."""
-        stations, lanes = add.shape[1:]
-        if name not in self._counts:
-            self._counts[name] = np.zeros((stations, SLOTS), np.int32)
-        carried = self._counts[name][:, :lanes]
-        if not (carried.any() or add.any()):
-            return np.broadcast_to(np.int32(0), add.shape)
-        total = add.astype(np.int32)
-        total[0] += carried
-        np.cumsum(total, axis=0, out=total)
-        total -= np.maximum.accumulate(total * reset)
-        carried[...] = total[-1]
-        return total
-
-    def _quiet(self, name: str, hit: Bools) -> bool:
-        """Whether a rule has nothing new to look at, and nothing under way."""
-        return not hit.any() and name not in self._counts
-
-    def _rest(self, name: str, failed: Bools) -> Bools:
-        """Forget a rule's tallies once no detector is under suspicion."""
-        if not self._counts[name].any():
-            for each in [each for each in self._counts if each.split()[0] == name]:
-                del self._counts[each]
-        return failed
+    def _over(self, name: str, hit: Bools, clear: Bools, minutes: int) -> Bools:
+        """Where a detector has been clear for so long since it was last hit."""
+        suspect = hit.any(axis=1) | self._tallies.counting(name)
+        others = ~suspect[:, None]
+        length = self._tallies.tally(f"{name} clear", clear & ~others, hit | others)
+        return np.broadcast_to(length, hit.shape) >= self._steps(minutes)
 
     def _steps(self, minutes: int) -> int:
         return steps_in(minutes, self._step)

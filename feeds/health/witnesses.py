@@ -15,12 +15,13 @@ UP, DOWN = -1, 1
 
 
 class Witnesses:
-    """Arrays are by time, station and lane. Those that hold for a whole station have one lane."""
+    """Arrays are by lane, time and station. Those that hold for a whole station have one lane."""
 
-    def __init__(self, corridor: Corridor, values: Floats, locked: Bools) -> None:
+    def __init__(self, corridor: Corridor, values: Floats, before: Floats, locked: Bools) -> None:
         self._mileposts = corridor.mileposts
         self._flow, self._occupancy, self._speed = values
         self._locked = locked
+        self._earlier_occupancy = before[1]
 
     @cached_property
     def queue(self) -> Bools:
@@ -51,9 +52,11 @@ class Witnesses:
         busy = np.where(self._most > 0, self._most, around) >= BUSY
         return np.asarray(busy & ~closed & ~blocked)
 
-    def others(self, rows: Bools) -> Bools:
-        """Where that holds for any detector at the station or nearby."""
-        return _any(rows) | self._nearby(_any(rows))
+    @cached_property
+    def change(self) -> Bools:
+        """Where occupancy has changed at some detector, at the station or nearby."""
+        moved = _any(np.abs(self._occupancy - self._earlier_occupancy) > 0)
+        return moved | self._nearby(moved)
 
     @cached_property
     def _standing(self) -> Bools:
@@ -89,7 +92,7 @@ class Witnesses:
     def _most(self) -> Floats:
         """The flow in the busiest lane."""
         flow = np.where(self._locked, 0, self._flow)
-        return np.asarray(np.fmax.reduce(flow, axis=-1, keepdims=True, initial=0))
+        return np.asarray(np.fmax.reduce(flow, axis=0, keepdims=True, initial=0))
 
     def _nearby(self, rows: Bools) -> Bools:
         """Two stations each way, as the nearest may be silent."""
@@ -100,8 +103,8 @@ class Witnesses:
         here = np.arange(len(self._mileposts))
         there = np.clip(here + offset, 0, len(here) - 1)
         near = (there == here + offset) & (abs(self._mileposts[there] - self._mileposts) <= REACH)
-        return values[:, there] * near[:, None]
+        return values[..., there] * near
 
 
 def _any(rows: Bools) -> Bools:
-    return np.asarray(rows.any(axis=-1, keepdims=True))
+    return np.asarray(rows.any(axis=0, keepdims=True))

@@ -178,7 +178,11 @@ class _Watching:
         self.engine = engine
         self.changes: list[Change] = []
         self._model = model
-        self._windows = Windows(step=model.period, minutes=model.minutes_read)
+        self._windows = Windows(
+            step=model.period,
+            minutes=baselines.OCCUPANCY_MINUTES + model.period // MINUTE,
+            lanes=False,
+        )
         self._california = baselines.California7(model.period)
 
     def take(self, block: Block) -> Scores:

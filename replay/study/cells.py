@@ -88,7 +88,7 @@ def labellings(pairs: int, shuffles: int, seed: int) -> Bools:
     return np.stack([~swapped, swapped], axis=2).reshape(len(swapped), -1)
 
 
-type Cell = tuple[str, Combination, str]  # variables, combination, method
+type Cell = tuple[str, str, str]  # variables, combination, method
 
 
 def errors(
@@ -110,7 +110,7 @@ def errors(
         for method, each in flags.items()
     }
     return {
-        (title, combination, method): wrong[method][view][..., number]
+        (title, str(combination), method): wrong[method][view][..., number]
         for view, (title, _, widths) in enumerate(sets)
         for number, combination in enumerate(widths)
         for method in METHODS

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from detector.combinations import Combination, combinations
+from detector.combinations import combinations
 from detector.settings import Settings
 from feeds.arrays import DAY, HOUR, MINUTE, Floats
 from feeds.dataset import Dataset
@@ -107,8 +107,8 @@ def write_study(summary: Figures, folder: Path) -> None:
     write_pages(folder, "study/report.html", summary, plots(summary) | {"maps": heat_maps(summary)})
 
 
-def _cell(hours: str, title: str, window: Combination, method: str, *rates: float) -> Figures:
-    names = {"hours": hours, "variables": title, "combination": str(window), "classifier": method}
+def _cell(hours: str, title: str, window: str, method: str, *rates: float) -> Figures:
+    names = {"hours": hours, "variables": title, "combination": window, "classifier": method}
     keys = ("crash_error", "noncrash_error", "overall_error")
     return names | dict(zip(keys, map(float, rates), strict=True))
 

@@ -147,7 +147,7 @@ class _Speeds:
     def __init__(self, corridor: Corridor, step: int) -> None:
         self.experience = Experience(len(corridor), step)
         self.samples = 0
-        self._windows = Windows(step=step, minutes=minutes_read(step))
+        self._windows = Windows(step=step, minutes=minutes_read(step), lanes=False)
 
     def take(self, block: Block) -> None:
         self.experience.add_speeds(
@@ -171,7 +171,7 @@ class _Conditions:
     ) -> None:
         self.experience = experience
         self._free_speeds = experience.free_speeds()
-        self._windows = Windows(step=step, minutes=minutes_read(step))
+        self._windows = Windows(step=step, minutes=minutes_read(step), lanes=False)
         self._neighbours, self._miles = Neighbours(corridor), road_miles(corridor)
         self._zone, (self._random, self._share) = zone, draw
         when, self._where = np.array([(p.time, p.station) for p in points], int).reshape(-1, 2).T

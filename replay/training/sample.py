@@ -112,7 +112,8 @@ class _Gathering:
     ) -> None:
         self._places = np.array([(point.time, point.station, point.lane) for point in points]).T
         self._views, self._rules = views, rules
-        self._windows = Windows(step=step, minutes=max(view.window.period for view in views))
+        minutes, lanes = max(v.window.period for v in views), any(v.level == "lane" for v in views)
+        self._windows = Windows(step=step, minutes=minutes, lanes=lanes)
 
     def take(self, block: Block) -> list[tuple[int, Options, Floats]]:
         frame, rules, found = self._windows.push(block), self._rules, []

@@ -65,7 +65,10 @@ def test_a_cell_is_its_classifier_fitted_to_that_combination_alone(inputs):
     found = {cell: wrong for cell, wrong in found.items() if cell[2] != "kmeans"}
     assert found
     for (title, window, name), wrong in found.items():
-        own, needed = cells.Slices.cut(series, 60, window, inputs), cells.SETS[title][1]
+        own, needed = (
+            cells.Slices.cut(series, 60, Combination.parse(window), inputs),
+            cells.SETS[title][1],
+        )
         x = own.x[:, [not needed or cells.variable(each) in needed for each in own.features]]
         flagged = np.zeros(120, bool)
         for held in folds == np.arange(7)[:, None]:
