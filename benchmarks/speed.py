@@ -1,102 +1,129 @@
-"""Times crashcast beside what a user would write instead, and each command by itself."""
+"""Prints the tables of docs/speed.md. Name some parts to run only those.
+
+python -m benchmarks.speed [peers] [commands] [scale] [live]
+"""
 
 import os
-import subprocess
 import sys
-import tempfile
-import time
-from contextlib import closing
-from pathlib import Path
+from functools import cache
 
-import numpy as np
-import pandas as pd
+# Arithmetic is compared core for core. The processes that are timed get their cores back.
+os.environ["POLARS_MAX_THREADS"] = "1"
 
-from benchmarks import control_room, study
-from detector.model import Model
-from detector.settings import Settings
-from replay.display import say, table
-from tests.daemon import Daemon
+from benchmarks import arithmetic, commands, control_room, ingest, study
+from benchmarks.commands import REAL, crashcast, simulated
+from benchmarks.timing import best, scratch
+from crashcast import Model, Settings, read_dataset, write_scores
 
-SIZES = {"small": (8, 1), "medium": (40, 21), "large": (200, 21)}  # stations, days
+del os.environ["POLARS_MAX_THREADS"]
 
 
-def timed(module, *arguments, runs=1):
-    """The best seconds, and the megabytes, of a whole process."""
-    results = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        command = [sys.executable, "-m", module, *map(str, arguments)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, command
-        results.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
-    return min(results)
+@cache
+def medium():
+    return simulated(40, 21)
 
 
-def check_agreement(ours, theirs):
-    """The peers take short cuts around gaps and faults, so the typical score is compared."""
-    both = pd.read_parquet(ours).merge(pd.read_parquet(theirs), on=["time", "station"])
-    for model in Settings().models.options():
-        assert np.median(np.abs(both[f"{model}_x"] - both[f"{model}_y"])) < 1e-3, model
+@cache
+def large():
+    return simulated(200, 30)
 
 
-def against_peers(folder, model):
-    """The peers have only the classifiers, so the ratio is to a model with only those."""
-    whole, model = model, folder / "classifiers.json"
-    full = Model.load(whole)
-    thresholds = {name: full.thresholds[name] for name in full.predictors}
-    parts = {"normals": None, "hazards": {}, "operator_model": "qda", "thresholds": thresholds}
-    full.model_copy(update=parts).save(model)
-    rows = table("size", "all models", "classifiers", "pandas", "ratio", "Polars", "ratio")
-    for size in SIZES:
-        ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
-        everything, own = (
-            timed("crashcast", "score", folder / size, "--model", each, "--out", ours, runs=2)[0]
-            for each in (whole, model)
-        )
-        cells = []
-        for library in ("pandas", "polars"):
-            other, _ = timed("benchmarks.peer", library, folder / size, model, theirs, runs=2)
-            if size != "large":
-                check_agreement(ours, theirs)
-            cells += [f"{other:.1f} s", f"{other / own:.1f}x"]
-        rows.add_row(size, f"{everything:.1f} s", f"{own:.1f} s", *cells)
-    say(rows)
+@cache
+def road():
+    return read_dataset(medium(), Settings().feed)
 
 
-def commands(folder, dataset):
-    model = folder / "own.json"
-    rows = table("command", "seconds", "MB")
-
-    def row(*arguments):
-        seconds, memory = timed("crashcast", *arguments)
-        rows.add_row(arguments[0], f"{seconds:.1f}", f"{memory:.0f}")
-
-    row("train", dataset, "--until", "2024-04-15", "--out", model)
-    row("evaluate", dataset, "--model", model, "--out", folder / "report")
-    row("study", dataset, "--out", folder / "study")
-    row("features", dataset, "--out", folder / "features.parquet")
-    with closing(
-        Daemon(Path(tempfile.mkdtemp(dir=folder)), dataset / "stations.csv", model)
-    ) as daemon:
-        row("replay", dataset, "--to", daemon.ingest)
-    say(rows)
+@cache
+def model(*options):
+    crashcast("train", medium(), "--out", path := scratch() / "model.json", *options)
+    return path
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for size, (stations, days) in SIZES.items():
-            shape = ("--stations", stations, "--days", days, "--seed", stations)
-            timed("crashcast", "simulate", "--out", folder / size, *shape)
-        model = folder / "model.json"
-        timed("crashcast", "train", folder / "medium", "--out", model)
-        # First, as a child's peak memory starts from its parent's.
-        commands(folder, folder / "medium")
-        against_peers(folder, model)
-        control_room.measure(folder, model)
-        study.compare(folder / "medium")
+def show(*cells):
+    sys.stdout.write(f"| {' | '.join(cells)} |\n")
+    sys.stdout.flush()
 
+
+def heading(*cells):
+    sys.stdout.write("\n")
+    show(*cells)
+    sys.stdout.write("|---" * len(cells) + "|\n")
+
+
+def cost(seconds, megabytes):
+    return f"{seconds:.1f} s, {megabytes:.0f} MB"
+
+
+def peers():
+    heading("Work", "crashcast", "Peer", "Its time", "Ratio", "Target")
+    sizes = {"8 stations for a day": simulated(8, 1), "200 stations for 30 days": large()}
+
+    def everything():
+        own, _ = crashcast("score", large(), "--model", model(), "--out", scratch() / "s", runs=2)
+        theirs = arithmetic.rolling_alone(200, 30, road())
+        yield "The same with all six models", own, "pandas' rolling step alone", theirs, "3x"
+
+    for rows in (
+        arithmetic.windows(road()),
+        arithmetic.full_grid(road(), Model.load(model("--full-grid"))),
+        commands.score(sizes, model()),
+        everything(),
+        ingest.compare(road(), model()),
+        commands.import_day(),
+        study.compare(medium()),
+    ):
+        for work, own, peer, theirs, target in rows:
+            show(work, f"{own:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / own:.1f}x", target)
+
+
+def each_command():
+    datasets = {
+        "40 stations, 21 days": (medium(), "2024-04-15"),
+        "200 stations, 30 days": (large(), "2024-04-22"),
+    }
+    if REAL.is_dir():
+        datasets["Orange"] = (REAL / "orange", "2022-01-15")
+        datasets["Chattanooga"] = (REAL / "chattanooga", "2021-02-01")
+    figures = [commands.each_command(*each) for each in datasets.values()]
+    heading("Command", *datasets)
+    for name in figures[0]:
+        show(f"`{name}`", *(cost(*each[name]) for each in figures))
+
+
+def scale():
+    heading("Work", "Figure")
+    show("`crashcast --help`", f"{crashcast('--help', runs=5)[0]:.2f} s")
+    size = ("--stations", 200, "--days", 30)
+    show(
+        "`simulate`, 200 stations for 30 days",
+        cost(*crashcast("simulate", "--out", own := scratch(), *size)),
+    )
+    show("`train` on all of them", cost(*crashcast("train", own, "--out", own / "model.json")))
+    for (stations, days), figure in commands.growth(model()):
+        show(f"`score`, {stations} stations for {days} days", cost(*figure))
+    loaded, out = Model.load(model()), scratch() / "s"
+    reading, _ = best(read_dataset, medium(), Settings().feed)
+    scoring, _ = best(write_scores, road(), loaded, out)
+    show(
+        "Python, 40 stations for 21 days",
+        f"`read_dataset` {reading:.1f} s, `write_scores` {scoring:.1f} s",
+    )
+
+
+def live():
+    heading("10,000 stations, 40,000 lanes", "Figure")
+    for row in control_room.measure(road(), model(), 10_000):
+        show(*row)
+    grid = model("--full-grid")
+    show("A minute with the full grid", control_room.pace(road(), grid, 10_000))
+    published = "daemon.scores = 'tcp://127.0.0.1:*'"
+    show("The same, published as JSON", control_room.pace(road(), grid, 10_000, published))
+    for stations in (20_000, 40_000):
+        show(f"A minute at {stations:,} stations", control_room.pace(road(), model(), stations))
+
+
+PARTS = {"peers": peers, "commands": each_command, "scale": scale, "live": live}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

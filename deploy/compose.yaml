@@ -27,6 +27,7 @@ services:
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./rules.yml:/etc/prometheus/rules.yml:ro
+      - ./totals.yml:/etc/prometheus/totals.yml:ro
       - prometheus:/prometheus
 
   alertmanager:

@@ -4,6 +4,7 @@ global:
 
 rule_files:
   - rules.yml
+  - totals.yml
 
 alerting:
   alertmanagers:

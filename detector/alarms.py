@@ -83,6 +83,12 @@ class Alarms(Durable):
         Where `gate` is false, no score is high enough. `heard` is when each station had last given
         a reading, by time and station.
         """
+        level = self._thresholds.alarm
+        if not (self._open or (scores >= level).any() or (self._tail >= level).any()):
+            # With no alarm up or on its way, lower scores can have no bearing on a later one.
+            self._tail.fill(np.nan)
+            self._newest = int(times[-1])
+            return []
         # A gap counts as steps with no score, enough of them to clear every alarm.
         rows = spread(times, self._newest, self._step, self._clearance)
         lead = len(self._tail)

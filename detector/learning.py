@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from detector.classifiers.online import Online
+from detector.classifiers.online import CLIP, Online
 from detector.labels import Crash, Labels, guard_rows
 from detector.scorer import station_scores
 from feeds.arrays import DAY, HOUR, MINUTE, NEVER, Floats, Ints, split_by
@@ -20,6 +20,11 @@ def crash_lanes(sample: Floats, lane: int) -> Floats:
     rows = sample.T
     usable = ~np.isnan(rows).all(axis=1)
     return rows[lane - 1 : lane] if 0 < lane <= len(rows) and usable[lane - 1] else rows[usable]
+
+
+def _kept(inputs: Floats) -> Floats:
+    """Hours of every station's are held, and three figures are enough to learn from."""
+    return np.asarray(np.clip(inputs, -CLIP, CLIP), np.float16)
 
 
 class Learner(Durable):
@@ -60,8 +65,16 @@ class Learner(Durable):
                     self.classifier, scored = learned, start
                     self._versions.append((int(times[start]), learned))
                 self._forget()
-                self._hourly.append((int(times[start]), inputs[:, start].astype(np.float32)))
-            self._recent.append((times[rows], inputs[:, rows].astype(np.float32)))
+                self._hourly.append((int(times[start]), _kept(inputs[:, start])))
+            own, part = times[rows], _kept(inputs[:, rows])
+            # One entry for each hour, however it came.
+            if self._recent and self._recent[-1][0][0] > hour:
+                old, before = self._recent.pop()
+                if before.shape[2:] == part.shape[2:]:
+                    own, part = np.concatenate([old, own]), np.concatenate([before, part], axis=1)
+                else:
+                    self._recent.append((old, before))
+            self._recent.append((own, part))
         return np.concatenate([*scores, station_scores(self.classifier, inputs[:, scored:])])
 
     @property

@@ -1,23 +1,21 @@
 """The ledger: what each model said of each sample, kept so that late reports correct the counts."""
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import fields
 
 import numpy as np
 
-from detector.alarm_log import AlarmLog
+from detector.alarm_log import AlarmLog, Outcomes
 from detector.alarms import Change
 from detector.counts import Counts
 from detector.labels import Crash, Labels, between, guard_rows
+from detector.marks import SCORED, Marks, marks_of, tally
 from detector.model import Thresholds, TrackRecord
 from detector.scorer import Scores
 from feeds.arrays import DAY, FOREVER, HOUR, MINUTE, NEVER, Ints
 from feeds.crashes import Report
-from feeds.durable import Durable, Parts
+from feeds.durable import Durable, Parts, Saved
 
-# A sample's marks, as bits.
-SCORED, FLAGGED, BALANCED = 1, 2, 4
 RECORD_DAYS = 366  # for which an alarm counts in a track record
 LONGEST_ALARM = 2 * DAY  # of which all is looked at, to say whether it was false
 
@@ -27,30 +25,14 @@ _CRASHES = slice(_COLUMN["crashes"], _COLUMN["crashes"] + 3)
 _NONCRASH = slice(_COLUMN["noncrash"], _COLUMN["noncrash"] + 3)
 
 
-def marks_of(scores: Scores, thresholds: Mapping[str, Thresholds]) -> Ints:
-    """The marks of each sample, as time by model by station."""
-    values = np.stack([scores.values[name] for name in thresholds], axis=1)
-    levels = np.array([[[t.alarm], [t.balanced]] for t in thresholds.values()], np.float32)
-    bits = (values == values, values >= levels[:, 0], values >= levels[:, 1])
-    scored, flagged, balanced = (bit.astype(np.uint8, order="C") for bit in bits)
-    return np.asarray(scored | flagged * FLAGGED | balanced * BALANCED)
-
-
-def tally(marks: Ints) -> Ints:
-    """For each model, how many samples are scored, flagged, and flagged when balanced."""
-    bits = (SCORED, FLAGGED, BALANCED)
-    return np.array([[np.count_nonzero(m & bit) for bit in bits] for m in marks.swapaxes(0, 1)])
-
-
 class Ledger(Durable):
-    """One corridor's marks, in hourly pages. An hour is counted again only if it changed."""
+    """One corridor's marks, and their counts. An hour is counted again only if it changed."""
 
     settled: int
     seen: Ints  # all samples so far, settled or not, as `tally` counts them
     _start: int
-    _shape: tuple[int, ...]
-    _pages: dict[int, tuple[Ints, Ints]]  # times, and their marks compressed
-    _tallies: dict[int, Ints]
+    _marks: Marks
+    _books: dict[int, Ints]  # each UTC day's counts, by hour, model and field
     _stale: set[int]
     _crashes: list[Crash]
     _crashes_changed: bool
@@ -63,13 +45,22 @@ class Ledger(Durable):
         self._thresholds = thresholds
         self._labels = labels
         self._history = history  # seconds of data time that the counts cover
-        self._start = FOREVER
+        self._start, self._tidied = FOREVER, NEVER
         self.seen = np.zeros((len(thresholds), 3), int)
-        self._shape, self._pages, self._tallies = (), {}, {}
+        self._marks, self._books = Marks(), {}
+        self._sums: dict[int, Ints] = {}  # of each book
+        self._outcomes: dict[str, tuple[int, Outcomes]] = {}  # of each log, since an hour
         self._stale, self._crashes = set(), []
         self._crashes_changed = True
         self._logs = Parts({name: AlarmLog(labels.corridor) for name in thresholds})
         self._rules = {name: labels.settings.for_model(name) for name in thresholds}
+
+    def load(self, saved: Saved) -> None:
+        if "_pages" in saved:
+            # In state of format 2 every page is an hour's. Its counts are made again from them.
+            marks = {"_shape": saved["_shape"], "_hours": saved["_pages"]}
+            saved = saved | {"_marks": marks, "_stale": [*saved["_stale"], *saved["_tallies"]]}
+        super().load(saved)
 
     def report(self, report: Report) -> None:
         self._labels.add(report)
@@ -78,22 +69,20 @@ class Ledger(Durable):
     def enter(self, scores: Scores, changes: list[Change]) -> None:
         marks = marks_of(scores, self._thresholds)
         self.seen += tally(marks)
-        self._shape = marks.shape[1:]
-        self._start = min(self._start, int(scores.times[0]))
-        hours, starts = np.unique(scores.times // HOUR, return_index=True)
-        parts = zip(np.split(scores.times, starts[1:]), np.split(marks, starts[1:]), strict=True)
-        for hour, (times, part) in zip(hours.tolist(), parts, strict=True):
-            if hour in self._pages:
-                old_times, old = self._read(hour, hour)
-                times, part = np.concatenate([old_times, times]), np.concatenate([old, part])
-            packed = np.frombuffer(zlib.compress(part.tobytes(), 1), np.uint8)
-            self._pages[hour] = (times.copy(), packed)
+        self._start = min(self._start, now := int(scores.times[0]))
+        self._marks.add(scores.times, marks)
         self.follow(changes)
-        self._forget(int(scores.times[0]))
+        if now // HOUR != self._tidied:
+            self._tidied = now // HOUR
+            # Settling waits a day at most, and a crash looks back a day at most.
+            self._marks.forget(now - self._history - 2 * DAY - HOUR)
+            for log in self._logs.values():
+                log.forget(now - (RECORD_DAYS + 3) * DAY)
 
     def follow(self, changes: list[Change]) -> None:
         for change in changes:
             self._logs[change.model].follow(change)
+            self._outcomes.pop(change.model, None)
 
     def settle(self, now: int) -> None:
         """Count what is old enough at data time `now`."""
@@ -101,33 +90,56 @@ class Ledger(Durable):
         if settled <= self.settled:
             return
         first, last = self.settled // HOUR, settled // HOUR
-        hours = range(first, last + 1) if last - first < 48 else self._pages
-        self._stale.update(hour for hour in hours if first <= hour <= last)
+        self._stale.update(
+            range(first, last + 1) if last - first < 48 else self._marks.hours(first, last)
+        )
         self._stale.update(
             c.time // HOUR for c in self._crashes if self.settled < c.time <= settled
         )
         self.settled = settled
 
     def counts(self) -> dict[str, Counts]:
-        total = sum(self.hourly().values(), self._blank())
-        since = max(self._oldest_hour * HOUR, self._start)
-        settled = [since <= c.time <= self.settled and c.station is not None for c in self._crashes]
+        self.recount()
+        oldest = self._oldest_hour
+        for day in self._books.keys() - self._sums.keys():
+            self._sums[day] = self._books[day].sum(axis=0)
+        total = np.sum([self._blank(), *self._sums.values()], axis=0)
+        if oldest // 24 in self._books:
+            total -= self._books[oldest // 24][: oldest % 24].sum(axis=0)
+        since = max(oldest * HOUR, self._start)
+        settled = np.array(
+            [since <= c.time <= self.settled and c.station is not None for c in self._crashes], bool
+        )
         for row, (name, log) in zip(total, self._logs.items(), strict=True):
-            outcomes = log.outcomes(self._crashes, self._rules[name], start=since - LONGEST_ALARM)
-            cleared = (since <= outcomes.cleared) & (outcomes.cleared <= self.settled)
-            row[_COLUMN["false_alarms"]] = outcomes.false[cleared].sum()
-            row[_COLUMN["crashes_caught"]] = (outcomes.warned_at[settled] < FOREVER).sum()
+            if self._outcomes.get(name, (None,))[0] != since:
+                found = log.outcomes(self._crashes, self._rules[name], start=since - LONGEST_ALARM)
+                self._outcomes[name] = since, found
+            if len((outcomes := self._outcomes[name][1]).cleared):
+                cleared = (since <= outcomes.cleared) & (outcomes.cleared <= self.settled)
+                row[_COLUMN["false_alarms"]] = np.count_nonzero(outcomes.false & cleared)
+                row[_COLUMN["crashes_caught"]] = np.count_nonzero(
+                    settled & (outcomes.warned_at < FOREVER)
+                )
         return {name: Counts(*row) for name, row in zip(self._logs, total.tolist(), strict=True)}
 
     def hourly(self) -> dict[int, Ints]:
-        """The samples settled in each hour, as model by field of Counts."""
+        """The samples settled in each hour that has any, as model by field of Counts."""
+        self.recount()
+        hours = (*enumerate(book.astype(int), 24 * day) for day, book in self._books.items())
+        return {hour: each for hour, each in hours if hour >= self._oldest_hour and each.any()}
+
+    def recount(self) -> None:
+        """The hours that have changed."""
         self._notice_crashes()
-        oldest = self._oldest_hour
         for hour in self._stale:
-            self._tallies[hour] = self._tally(hour)
+            if (day := hour // 24) not in self._books:
+                self._books[day] = np.zeros((24, *self._blank().shape), np.int32)
+            self._books[day][hour % 24] = self._tally(hour)
+            self._sums.pop(day, None)
         self._stale.clear()
-        self._tallies = {hour: each for hour, each in self._tallies.items() if hour >= oldest}
-        return self._tallies
+        for day in [day for day in self._books if day < self._oldest_hour // 24]:
+            del self._books[day]
+            self._sums.pop(day, None)
 
     def track_record(self, name: str, start: int, end: int, *, known: int) -> TrackRecord:
         """Of the alarms that came and went in this span, by the reports logged when `known`."""
@@ -141,14 +153,6 @@ class Ledger(Durable):
     def _oldest_hour(self) -> int:
         return (self.settled - self._history) // HOUR
 
-    def _forget(self, now: int) -> None:
-        # Settling waits a day at most, and a crash looks back a day at most.
-        horizon = now - self._history - 2 * DAY - HOUR
-        while (hour := next(iter(self._pages))) < horizon // HOUR:
-            del self._pages[hour]
-        for log in self._logs.values():
-            log.forget(now - (RECORD_DAYS + 3) * DAY)
-
     def _blank(self) -> Ints:
         return np.zeros((len(self._thresholds), len(_COLUMN)), int)
 
@@ -160,21 +164,17 @@ class Ledger(Durable):
                 first, last = crash.time - rules.before * MINUTE, crash.time + rules.after * MINUTE
                 self._stale.update(range(first // HOUR, last // HOUR + 1))
             self._crashes, self._crashes_changed = crashes, False
-
-    def _read(self, first: int, last: int) -> tuple[Ints, Ints]:
-        pages = [self._pages[hour] for hour in range(first, last + 1) if hour in self._pages]
-        times = np.concatenate([np.empty(0, int), *(times for times, _ in pages)])
-        marks = b"".join(zlib.decompress(marks.data) for _, marks in pages)
-        return times, np.frombuffer(marks, np.uint8).reshape(len(times), *self._shape)
+            self._outcomes.clear()
 
     def _tally(self, hour: int) -> Ints:
         counts = self._blank()
         start, end = max(hour * HOUR, self._start), min((hour + 1) * HOUR - 1, self.settled)
         if start > end:
             return counts
-        times, marks = self._read(hour, hour)
+        times, marks = self._marks.read(hour, hour)
         rows = between(times, start, end)
-        counts[:, _NONCRASH] = tally(marks[rows] * ~self._labels.disturbed(times[rows])[:, None])
+        calm = ~self._labels.disturbed(times[rows])[:, None]
+        counts[:, _NONCRASH] = tally(marks[rows] * calm) if len(calm) else 0
         for crash in self._labels.crashes(start, end):
             if crash.station is not None:
                 counts += self._judge(crash, crash.station)
@@ -183,7 +183,7 @@ class Ledger(Durable):
     def _judge(self, crash: Crash, station: int) -> Ints:
         rules, counts = self._labels.settings, self._blank()
         start, end = crash.time - rules.before * MINUTE, crash.time + rules.detection * MINUTE
-        times, marks = self._read(start // HOUR, end // HOUR)
+        times, marks = self._marks.read(start // HOUR, end // HOUR)
         for model, own_rules in enumerate(self._rules.values()):
             own = marks[:, model, [station]]
             (row,) = guard_rows(times, own & SCORED > 0, np.array([crash.time]), _FIRST, own_rules)

@@ -1,5 +1,6 @@
 """What an operator is shown of one corridor: its last hours, and which detectors have failed."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ class View(Durable):
         self.estimated = np.zeros(len(corridor), bool)
 
     def add(self, block: Block, scores: Scores, model: str) -> None:
+        for cached in ("coverage", "failures"):
+            vars(self).pop(cached, None)
         start = block.times[-1] - SPAN
         old, new = (self.times > start) & (model == self._model), block.times > start
         self._model = model
@@ -55,18 +58,19 @@ class View(Durable):
         self.layers = np.concatenate([self.layers[:, old], layers], axis=1)
         self.times = np.concatenate([self.times[old], block.times[new]])
         self._first = min(self._first, int(block.times[0]))
-        times = np.broadcast_to(block.times[:, None, None], block.reported.shape)
+        times = block.times[:, None, None]
         _keep_newest(self._reported_at, times, block.reported)
         _keep_newest(self._usable_at, times, block.usable)
         _keep_newest(self._rules, block.failed, block.reported)
         timed = ~np.isnan(block.values[2, ..., :1])
         _keep_newest(self.estimated[:, None], block.estimated[..., :1], timed)
 
-    @property
+    @cached_property
     def coverage(self) -> float:
         """The share of stations with a recent reading."""
         return float((self._usable_at[:, 0] > max(self._recently, NEVER)).mean())
 
+    @cached_property
     def failures(self) -> list[Failure]:
         lapsed = (self._usable_at <= self._recently) & (self._recently >= self._first)
         failed = (self._detectors() & lapsed) | (self._rules > 0)
@@ -97,6 +101,7 @@ class View(Durable):
 
 def _keep_newest(newest: Ints | Bools, values: Ints | Bools, rows: Bools) -> None:
     """For each station and lane, the value in the last of these rows, if there is one."""
-    last = len(rows) - 1 - rows[::-1].argmax(axis=0)
-    found = np.take_along_axis(values, last[None], axis=0)[0]
-    np.copyto(newest[:, : rows.shape[-1]], found, where=rows.any(axis=0))
+    if len(rows) > 1:
+        last = len(rows) - 1 - rows[::-1].argmax(axis=0)
+        values = np.asarray(np.take_along_axis(values, last[None], axis=0), newest.dtype)
+    np.copyto(newest[:, : rows.shape[-1]], values[0], where=rows.any(axis=0))

@@ -25,8 +25,10 @@ def spread(times: Ints, previous: int, step: int, reach: int) -> Ints:
     >>> spread(np.array([60, 120, 6000]), 0, 60, 3).tolist()
     [0, 1, 5]
     """
-    strides: Ints = np.minimum(np.diff(times, prepend=previous) // step, reach + 1)
-    return np.cumsum(strides) - 1
+    strides: Ints = np.minimum(
+        (times - np.concatenate([[previous], times[:-1]])) // step, reach + 1
+    )
+    return strides.cumsum() - 1
 
 
 class Windows(Durable):

@@ -71,11 +71,3 @@ def ratio(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
     """Divide, with NaN for 0/0: the mean of nothing is missing."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.true_divide(top, bottom)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large arrays' memory, which is far quicker than asking the kernel anew.
-
-    It keeps freed blocks up to the size of the largest that it has seen freed, to 32 MiB.
-    """
-    np.empty(2**25 - 2**16, np.uint8)

@@ -14,11 +14,12 @@ from typing import Literal, Self
 
 import numpy as np
 
-from feeds.arrays import DAY, FOREVER, NEVER, Bools, Ints, keep_freed_memory
+from feeds.arrays import DAY, FOREVER, NEVER, Bools, Ints
 from feeds.cases import Cases, read_cases
 from feeds.crashes import Report, read_reports
 from feeds.errors import BadInput
 from feeds.files import replacing
+from feeds.memory import keep_freed_memory
 from feeds.pages import Binder, Pages, cuts
 from feeds.period import check_periods, declared_periods, infer_period
 from feeds.records import COLUMNS, Records, parse_records

@@ -123,10 +123,13 @@ class Daemon:
         wait_for(lambda: self.metrics()["backlog_records",] == 0)
         self.send("records")
 
+    @cached_property
+    def pids(self):
+        return [self.process.pid, *self.json("/api/status")["workers"]]
+
     def resident(self):
-        """Megabytes, with its workers."""
-        pids = [self.process.pid, *self.json("/api/status")["workers"]]
-        pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
+        """Megabytes, with its first workers."""
+        pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
         return sum(pages) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def logged(self):

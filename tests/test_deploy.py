@@ -6,16 +6,19 @@ import re
 import shutil
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from urllib.parse import urlencode
 
+import pandas as pd
+import pytest
 import yaml
 
 from detector.settings import load_settings
 from feeds.arrays import HOUR
 from feeds.stamps import iso
 from replay.send import replay
-from tests.daemon import free_address, get, wait_for
+from tests.daemon import Daemon, alarms_of, free_address, get, wait_for
 from tests.support import ROOT, program
 
 DEPLOY = ROOT / "deploy"
@@ -123,3 +126,42 @@ def test_a_replay_fills_the_dashboard_and_its_alarms_fire_and_resolve(
         assert {rule["health"] for rule in group["rules"]} == {"ok"}
         for name in set(re.findall(r"crashcast_\w+", (DEPLOY / "rules.yml").read_text())):
             assert query(name), name
+
+
+def test_two_daemons_give_what_one_does_and_prometheus_adds_them_up(
+    day, model_file, offline, tmp_path
+):
+    stations, daemons = pd.read_csv(day.folder / "stations.csv"), []
+    with ExitStack() as running:
+        for number, corridor in enumerate(day.network.corridors):
+            (folder := tmp_path / corridor.road).mkdir()
+            stations[stations.road == corridor.road].to_csv(folder / "stations.csv")
+            shutil.copy(day.folder / "dataset.toml", folder)
+            daemons.append(Daemon(folder, folder / "stations.csv", model_file))
+            running.callback(daemons[-1].close)
+            replay(replace(day, records={number: day.records[number]}), daemons[-1].ingest)
+        # Each has its own hourly cap.
+        capped = {"shadow": None, "capped": None}
+        events = [event | capped for daemon in daemons for event in daemon.events()]
+        assert alarms_of(events) == alarms_of([event | capped for event in offline.events])
+        targets = [daemon.endpoints["http"].removeprefix("http://") for daemon in daemons]
+        settings = yaml.safe_load((DEPLOY / "prometheus.yml").read_text().replace("15s", "500ms"))
+        settings["scrape_configs"][0]["static_configs"][0]["targets"] = targets
+        settings |= {"alerting": {}, "rule_files": [str(DEPLOY / "totals.yml")]}
+        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(settings))
+        flags = (f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/tsdb")
+        prometheus = running.enter_context(server("prometheus", free_address(), *flags))
+        expected = {
+            (f"model:crashcast_{kind}_error:ratio", model, at): rate
+            for model, counts in offline.counts.items()
+            for at in ("alarm", "balanced")
+            for kind, rate in counts.rates(at).items()
+        }
+
+        def recorded():
+            answer = prometheus("/api/v1/query", query='{__name__=~"model:.*"}') or {}
+            series = answer.get("data", {}).get("result", [])
+            return {tuple(each["metric"].values()): float(each["value"][1]) for each in series}
+
+        assert len(expected) == 36
+        wait_for(lambda: recorded() == pytest.approx(expected), 60)

@@ -2,7 +2,10 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from detector.daemon.dispatch import Dispatcher
 from detector.daemon.intake import Intake
@@ -13,6 +16,8 @@ from detector.daemon.worker import Result
 from feeds.arrays import DAY, MINUTE, NEVER
 from feeds.crashes import Report
 from feeds.durable import Saved
+
+OVERDUE = 1.25
 
 
 @dataclass
@@ -59,15 +64,25 @@ class Checkpoints:
         """Whether the journal holds anything newer than the checkpoint."""
         return bool(self._state.journal.position > self.head["position"])
 
-    @property
-    def due(self) -> bool:
-        own = self._setup.settings.daemon
-        old = time.monotonic() > self._begun + own.checkpoint_minutes * MINUTE
-        return self.behind and (old or self._intake.rows >= self._rows + own.checkpoint_records)
+    def due(self, *, idle: bool) -> bool:
+        """It would hold up the alarms of a step that is being scored, so it waits a while."""
+        own, rows = self._setup.settings.daemon, self._intake.rows - self._rows
+        age = (time.monotonic() - self._begun) / (own.checkpoint_minutes * MINUTE)
+        return self.behind and max(age, rows / own.checkpoint_records) >= (1 if idle else OVERDUE)
 
-    @property
-    def complete(self) -> bool:
-        return self.draft is not None and len(self.draft.engines) == self.draft.awaited
+    def complete(self, events_stored: Callable[[int], bool]) -> bool:
+        """Whether a draft has every engine, and the events that led up to it are stored."""
+        draft = self.draft
+        return (
+            draft is not None and len(draft.engines) == draft.awaited and events_stored(draft.now)
+        )
+
+    def stored(self, corridor: int) -> bytes:
+        name = self._setup.network.corridors[corridor].name
+        ((saved,),) = self._state.database.rows(
+            "SELECT state FROM engines WHERE corridor = ?", name
+        )
+        return bytes(saved)
 
     def begin(self) -> None:
         position, now = self._state.journal.append("checkpoint"), self._dispatcher.now
@@ -79,7 +94,6 @@ class Checkpoints:
             self.draft.engines |= result.saved
 
     def commit(self) -> None:
-        """The events that led up to it must have been stored."""
         draft, state = self.draft, self._state
         assert draft
         days = self._setup.settings.daemon.retention
@@ -99,6 +113,7 @@ class Checkpoints:
             state.journal.trim(before=draft.position, reports_before=expired)
         self.head, self.draft = head, None
         self._intake.seen.archived(draft.position)
+        pa.default_memory_pool().release_unused()
 
     def archive(self, position: int, expired: int = NEVER) -> None:
         setup, archive, journal = self._setup, self._state.archive, self._state.journal

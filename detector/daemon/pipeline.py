@@ -21,6 +21,7 @@ from detector.daemon.state.database import CannotStore
 from detector.daemon.state.folder import State
 from detector.daemon.worker import Result, Standing
 from feeds.arrays import DAY, MINUTE
+from feeds.memory import return_freed_memory
 
 MAX_BACKLOG = 500_000  # records waiting for workers, past which senders are made to wait
 TICK = 0.2  # seconds
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 class Pipeline:
     def __init__(self, setup: Setup, state: State, sockets: Sockets) -> None:
         self.setup = setup
-        self.pool = Pool(setup)
+        self.pool = Pool(setup, lambda corridor: self.checkpoints.stored(corridor))
         self.dispatcher = Dispatcher(setup, self.pool.give)
         self.intake = Intake(setup, state, self.dispatcher)
         self.checkpoints = Checkpoints(setup, state, self.dispatcher, self.intake)
@@ -104,7 +105,7 @@ class Pipeline:
             crashes = settings.daemon.crash_silence * MINUTE
             notice = partial(self.intake.notice_silence, records=records, crashes=crashes)
             self.store("a silence", notice)
-        if self.checkpoints.due or CHECKPOINT in self.unstored:
+        if self.checkpoints.due(idle=self.pool.idle) or CHECKPOINT in self.unstored:
             self._begin_checkpoint()
         self._exchange()
         if time.monotonic() > self._reviewed + REVIEW:
@@ -179,11 +180,15 @@ class Pipeline:
                 self.dispatcher.start_anew(self._failed.pop())
         if not self.publisher.stored():
             self.store("events", self.publisher.flush)
-        draft = self.checkpoints.draft
-        if draft and self.checkpoints.complete and self.publisher.stored(draft.now):
-            self.store(CHECKPOINT, self.checkpoints.commit)
+        if self.checkpoints.complete(self.publisher.stored):
+            self.store(CHECKPOINT, self._commit)
         if self.pool.restarts:
             self.store("counts", self._count_restarts)
+
+    def _commit(self) -> None:
+        self.checkpoints.commit()
+        self.pool.committed()
+        return_freed_memory()
 
     def _take(self, result: Result) -> None:
         corridors = self.setup.network.corridors

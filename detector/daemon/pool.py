@@ -5,6 +5,7 @@ import multiprocessing
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import zmq
@@ -16,7 +17,12 @@ from feeds.records import Records
 
 # Seconds for which a worker that shows no progress may hold back the others' alarms.
 PATIENCE = 5
+SAVES = 32  # corridors in one job
 START_TIMEOUT = 60  # seconds, at least, for a worker to load its libraries
+
+_IN_THE_DATABASE = b"?"
+
+type Stored = Callable[[int], bytes]  # a corridor's progress, from the newest checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +39,25 @@ class _Load:
             self.rows += len(task)
             self.oldest = min(self.oldest, int(task.time.min()))
 
+    def split(self) -> tuple[_Load, _Load]:
+        """For now, and for later. Saving every corridor at once would take much memory."""
+        saving = [n for n, tasks in self.job.items() if any(isinstance(t, Save) for t in tasks)]
+        if not (later := set(saving[SAVES:])):
+            return self, _Load()
+        loads = _Load(), _Load()
+        for corridor, tasks in self.job.items():
+            for task in tasks:
+                loads[corridor in later].add(corridor, task)
+        return loads
+
 
 class _Worker:
     """Work that arrives while it is busy is joined into its next job."""
 
     _briefed: bool
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, stored: Stored) -> None:
+        self._stored = stored
         self.waiting, self.given = _Load(), _Load()
         self._setup = setup
         self._strikes = 0  # restarts since it last finished a job
@@ -72,13 +90,25 @@ class _Worker:
 
     def hand_out(self) -> None:
         if self.waiting.job and not self.busy:
-            briefing = None if self._briefed else (self._setup, self._done)
-            self.given, self.waiting = self.waiting, _Load()
+            briefing = None if self._briefed else (self._setup, self._to_redo())
+            self.given, self.waiting = self.waiting.split()
             self.busy, self._briefed, self._heard = True, True, time.monotonic()
             try:
                 self.socket.send_pyobj((briefing, self.given.job), zmq.NOBLOCK)
             except zmq.Again:
                 self.process.kill()
+
+    def committed(self) -> None:
+        for tasks in self._done.values():
+            if tasks and isinstance(start := tasks[0], Start) and start.saved:
+                tasks[0] = replace(start, saved=_IN_THE_DATABASE)
+
+    def _to_redo(self) -> Job:
+        job = {corridor: tasks.copy() for corridor, tasks in self._done.items()}
+        for corridor, tasks in job.items():
+            if tasks and isinstance(start := tasks[0], Start) and start.saved == _IN_THE_DATABASE:
+                tasks[0] = replace(start, saved=self._stored(corridor))
+        return job
 
     def restart(self) -> None:
         self.close()
@@ -117,14 +147,14 @@ class _Worker:
                 elif done and isinstance(start := done[0], Start):
                     done[:] = [replace(start, saved=result.saved[corridor][0])]
         for corridor in result.failures:
-            del self._done[corridor]
+            self._done.pop(corridor, None)
 
 
 class Pool:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, stored: Stored) -> None:
         self.restarts = 0  # not yet counted by the caller
         count = min(setup.settings.daemon.workers, len(setup.network.corridors))
-        self._workers = [_Worker(setup) for _ in range(count)]
+        self._workers = [_Worker(setup, stored) for _ in range(count)]
 
     @property
     def pids(self) -> list[int | None]:
@@ -152,6 +182,11 @@ class Pool:
 
     def give(self, corridor: int, task: Task) -> None:
         self._workers[corridor % len(self._workers)].waiting.add(corridor, task)
+
+    def committed(self) -> None:
+        """The progress last saved is on disk now, and need not be held."""
+        for worker in self._workers:
+            worker.committed()
 
     def exchange(self) -> list[Result]:
         """Collect finished jobs and hand out new ones, without waiting."""

@@ -165,13 +165,13 @@ def describe(event: Event) -> str:
 def score_message(corridor: Corridor, scores: Scores) -> bytes:
     """A JSON array with the rows that `crashcast score` would write."""
     rows, stations = np.nonzero(scores.scored)
-    values = np.stack([column[rows, stations] for column in scores.columns.values()], axis=1)
-    names = list(scores.columns)
+    columns = scores.columns
+    values = np.array(list(columns.values()))[:, rows, stations].T
+    names = ["time", "station", *columns]
     times = [iso(time) for time in scores.times.tolist()]
     cells = zip(rows.tolist(), stations.tolist(), values.tolist(), strict=True)
     table = [
-        {"time": times[row], "station": corridor.stations[station]}
-        | dict(zip(names, sample, strict=True))
+        dict(zip(names, (times[row], corridor.stations[station], *sample), strict=True))
         for row, station, sample in cells
     ]
     return to_json(table, inf_nan_mode="null")

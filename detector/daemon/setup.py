@@ -46,8 +46,10 @@ class Setup:
     def simulated(self) -> bool:
         return self.simulated_road or self.model.training.simulated
 
-    def calibrated(self, corridor: Corridor) -> bool:
-        return self.model.calibrated(self.model.operator_model, corridor)
+    @cached_property
+    def calibrated(self) -> list[bool]:
+        """By corridor."""
+        return [self.model.calibrated(self.model.operator_model, c) for c in self.network.corridors]
 
     def historical(self, data_time: float) -> bool:
         """Whether that is too far behind the wall clock to be news."""

@@ -24,6 +24,7 @@ from feeds.arrays import DAY, Ints
 from feeds.crashes import Report
 from feeds.durable import Durable
 from feeds.grid import Grid, Site
+from feeds.memory import return_freed_memory
 from feeds.records import Records
 
 PULSE = 0.25  # seconds between signs of life, during a long job
@@ -200,8 +201,13 @@ def work(folder: str) -> None:
     while zmq.select([socket, parent.sentinel], [], [])[0] == [socket]:
         briefing, job = socket.recv_pyobj()
         if briefing:
-            setup, done = briefing
-            shift = _Shift(setup, socket)
-            shift.do(done)
-        socket.send_pyobj(shift.do(job))
+            shift = _Shift(briefing[0], socket)
+        # What fails as it is redone is reported with the job, so that the corridor starts anew.
+        failures = shift.do(briefing[1]).failures if briefing else {}
+        result = shift.do(job)
+        result.failures |= failures
+        socket.send_pyobj(result)
+        if result.saved or briefing:
+            del briefing, job, result
+            return_freed_memory()
     shutil.rmtree(folder, ignore_errors=True)

@@ -58,10 +58,11 @@ class Assessor(Durable):
         self._new, known = numbers < 0, numbers[numbers >= 0]
         self._free_speeds = np.full(len(corridor), FREE_SPEED)
         self._free_speeds[~self._new] = normals.free_speeds[known]
-        self._profiles = np.repeat(normals.overall[..., None], len(corridor), -1)
+        profiles = np.repeat(normals.overall[..., None], len(corridor), -1)
         if normals.profiles is not None:
-            self._profiles[..., ~self._new] = normals.profiles[..., known]
-        self._adopt(self._free_speeds[self._new], self._profiles[..., self._new])
+            profiles[..., ~self._new] = normals.profiles[..., known]
+        self._normal, self._high = _usual(profiles)
+        self._adopt(self._free_speeds[self._new], profiles[..., self._new])
         self._experience = Experience(int(self._new.sum()), step)
         self._day = NEVER
 
@@ -96,7 +97,12 @@ class Assessor(Durable):
 
     def _adopt(self, free_speeds: Floats, profiles: Floats) -> None:
         self._learned = free_speeds, profiles
-        self._free_speeds[self._new], self._profiles[..., self._new] = self._learned
-        mean, square = self._profiles
-        self._normal = mean.astype(np.float32)
-        self._high = (mean + USUAL * np.sqrt(np.maximum(square - mean**2, 0))).astype(np.float32)
+        self._free_speeds[self._new] = free_speeds
+        self._normal[..., self._new], self._high[..., self._new] = _usual(profiles)
+
+
+def _usual(profiles: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the top of the usual range."""
+    mean, square = profiles
+    high = mean + USUAL * np.sqrt(np.maximum(square - mean**2, 0))
+    return mean.astype(np.float32), high.astype(np.float32)

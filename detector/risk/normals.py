@@ -83,11 +83,13 @@ class Experience(Durable):
 
     def add_conditions(self, slots: Ints, conditions: Floats) -> None:
         known = conditions == conditions
-        grains = np.rint(np.where(known, conditions, 0) * _GRAIN).astype(float)
-        for slot in np.unique(slots).tolist():
-            own = grains[:, slots == slot] / _GRAIN
-            self.sums[:, :, slot] += own.sum(axis=1), np.square(own).sum(axis=1)
-            self.counts[:, slot] += known[:, slots == slot].sum(axis=1)
+        grains = np.rint(np.where(known, conditions, 0) * _GRAIN).astype(float) / _GRAIN
+        cuts = (np.flatnonzero(slots[1:] != slots[:-1]) + 1).tolist()
+        for first, stop in zip([0, *cuts], [*cuts, len(slots)], strict=True):
+            own, slot = grains[:, first:stop], slots[first]
+            self.sums[0, :, slot] += own.sum(axis=1)
+            self.sums[1, :, slot] += np.einsum("cts,cts->cs", own, own)
+            self.counts[:, slot] += known[:, first:stop].sum(axis=1)
 
     def free_speeds(self) -> Floats:
         below = np.cumsum(self._speeds, axis=1)

@@ -189,6 +189,8 @@ class _Watching:
         model, corridor = self._model, self.engine.labels.corridor
         scores, changes = self.engine.advance(block)
         self.changes += changes
+        # While the marks are still in hourly pages.
+        self.engine.ledger.recount()
         speed, occupancy, mean_occupancy = baselines.readings(self._windows.push(block))
         values = {
             **scores.values,

@@ -59,7 +59,13 @@ def test_a_stored_checkpoint_is_taken_up_whole(stored, start_daemon, tmp_path):
         with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as db:
             ((engine,),) = db.execute("SELECT state FROM engines")
             ((head,),) = db.execute("SELECT body FROM notes WHERE name = 'checkpoint'")
-        return json.loads(zstd.decompress(engine)), json.loads(head) | {"position": 0}
+        engine = json.loads(zstd.decompress(engine))
+        ledger = engine["engine"]["ledger"]
+        # Format 2's counts are made again from its marks.
+        if "_pages" in ledger:
+            ledger["_marks"] = {"_shape": ledger.pop("_shape"), "_hours": ledger.pop("_pages")}
+            del ledger["_tallies"], ledger["_stale"]
+        return engine, json.loads(head) | {"position": 0}
 
     shutil.copytree(stored / "archive", tmp_path / "state" / "archive")
     restore(stored, tmp_path / "state")

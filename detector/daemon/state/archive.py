@@ -17,7 +17,7 @@ from feeds.records import STORED_TIME
 from feeds.stamps import iso
 
 FORMAT_VERSION = 1
-FILE_ROWS = 4_000_000
+FILE_ROWS = 1_000_000
 
 log = logging.getLogger(__name__)
 

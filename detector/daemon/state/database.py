@@ -39,6 +39,8 @@ _MIGRATIONS = (
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
     CREATE TABLE notes (name TEXT PRIMARY KEY, body TEXT NOT NULL);
     """,
+    # Only the engines' own progress has changed, and each migrates that as it loads.
+    "SELECT 1;",
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 

@@ -67,7 +67,7 @@ class Metrics(Collector):
         setup, models = self._pipeline.setup, self._models
         info = {(setup.model.operator_model, str(setup.simulated).lower()): 1}
         yield _gauge("info", "Facts about this daemon", "operator_model simulated", info)
-        calibrated = all(map(setup.calibrated, setup.network.corridors))
+        calibrated = all(setup.calibrated)
         meaning = "1 if the operators' risk is a chance fitted to these roads"
         yield _gauge("calibrated", meaning, "", {(): calibrated})
         yield self._total("samples", "Station-periods scored", "samples", model=models)
@@ -125,7 +125,7 @@ class Metrics(Collector):
         yield _gauge("data_time_seconds", "The newest step scored", "", newest)
         lags = {name: time.time() - now for name, now in reached.items()}
         yield _gauge("lag_seconds", "The age of its newest step scored", "corridor", lags)
-        failed = Counter(f.fault for s in pipeline.standings.values() for f in s.view.failures())
+        failed = Counter(f.fault for s in pipeline.standings.values() for f in s.view.failures)
         faults = {(fault,): failed[fault] for fault in FAULTS}
         yield _gauge("detectors_failed", "Detectors that are silent or left out", "fault", faults)
 

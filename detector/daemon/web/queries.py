@@ -76,7 +76,7 @@ class _Queries:
                     "silent": number in pipeline.dispatcher.silent,
                     "historical": now > NEVER and setup.historical(now),
                     "coverage": pipeline.coverage(number),
-                    "calibrated": setup.calibrated(corridor),
+                    "calibrated": setup.calibrated[number],
                 }
             )
         caller = request.state.caller
@@ -163,7 +163,7 @@ class _Queries:
                 "last_good": _stamp(failure.last_good),
             }
             for number, standing in sorted(pipeline.standings.items())
-            for failure in standing.view.failures()
+            for failure in standing.view.failures
         ]
 
     def error_rates(self, _: Request) -> object:

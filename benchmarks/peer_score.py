@@ -1,6 +1,6 @@
 """`score` as an analyst would write it: pandas or Polars for the features, then scikit-learn.
 
-    python -m benchmarks.peer pandas|polars DATASET MODEL OUT
+    python -m benchmarks.peer_score pandas|polars DATASET MODEL OUT
 
 It takes the parameters of a default crashcast model, so that the scores can be compared, and
 lane-level records of 30 s. It checks no input, and scores only rows with every feature.
