@@ -17,7 +17,7 @@ from feeds.memory import keep_freed_memory
 from feeds.records import MEASURES
 
 INTERVALS = (3, 5, 10, 15)  # one-minute slices are the readings themselves
-STEPS = 48  # in a block of 1,000 lanes
+CORRIDORS = 40
 
 
 def lane_days(road, days):
@@ -28,15 +28,16 @@ def lane_days(road, days):
     return values[..., 1:].reshape(3, days, 1440, -1).swapaxes(1, 2).reshape(3, 1440, -1)
 
 
-def ours(values):
-    windows, parts = Windows(step=MINUTE, minutes=15), []
-    times = MINUTE * np.arange(1, values.shape[1] + 1)
-    for at in range(0, len(times), STEPS):
-        frame = windows.push(Steps(times[at : at + STEPS], values[:, at : at + STEPS, :, None]))
-        parts.append(
-            [frame.trailing(m, s, n) for n in INTERVALS for s in ("mean", "var") for m in MEASURES]
-        )
-    return parts
+def ours(corridors):
+    """As the commands go: a corridor at a time."""
+    out = np.empty((len(corridors), len(INTERVALS), 2, *corridors[0].shape))
+    for own, values in zip(out, corridors, strict=True):
+        steps = Steps(MINUTE * np.arange(1, 1441), values[..., None])
+        frame = Windows(step=MINUTE, minutes=15).push(steps)
+        for measure, interval, statistic in np.ndindex(3, len(INTERVALS), 2):
+            named = (MEASURES[measure], ("mean", "var")[statistic], INTERVALS[interval])
+            own[interval, statistic, measure] = frame.trailing(*named)
+    return out
 
 
 def with_pandas(table):
@@ -64,8 +65,8 @@ def windows(road):
     keep_freed_memory()
     values = np.ascontiguousarray(lane_days(road, 17)[..., :1000])
     wide = np.hstack(values)
-    own, parts = best(ours, values, runs=5)
-    answer = np.concatenate(parts, axis=1).reshape(-1, 3, *values.shape[1:])
+    own, parts = best(ours, [each.copy() for each in np.split(values, CORRIDORS, -1)], runs=5)
+    answer = np.concatenate(parts, axis=-1).reshape(-1, *values.shape)
     peers = {
         "pandas": (with_pandas, pd.DataFrame(wide), ""),
         "Polars": (with_polars, pl.DataFrame(wide).fill_nan(None), "4x"),

@@ -10,7 +10,7 @@ from benchmarks.timing import best, seconds
 from feeds import wire
 from feeds.records import Records
 
-STATIONS, MINUTES = 1000, 60
+STATIONS, MINUTES = 1000, 240
 BATCH = 12  # minutes
 
 

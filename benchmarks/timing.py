@@ -22,9 +22,9 @@ def seconds(action, *arguments):
 
 def best(action, *arguments, runs=3):
     """The least seconds, and the result."""
-    results = []
-    waits = [seconds(lambda: results.append(action(*arguments))) for _ in range(runs)]
-    return min(waits), results[-1]
+    waits = [seconds(action, *arguments) for _ in range(runs - 1)]
+    began, result = time.perf_counter(), action(*arguments)
+    return min(time.perf_counter() - began, *waits, float("inf")), result
 
 
 def process(module, *arguments, runs=1):

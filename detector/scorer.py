@@ -55,7 +55,9 @@ class Scorer(Durable):
     _windows: Windows
     _assessor: Assessor | None
 
-    def __init__(self, corridor: Corridor, model: Model) -> None:
+    def __init__(self, corridor: Corridor, model: Model, *, gates: bool = True) -> None:
+        """Only alarms need the `gates`."""
+        self._gates = gates
         self._corridor = corridor
         self._model = model
         lanes = any(each.level == "lane" for each in model.readers)
@@ -92,6 +94,8 @@ class Scorer(Durable):
             base = self._bases[name][assessment.slots] if hazard.base else 1.0
             scores.values[name] = hazard.score(base, assessment.multiplier(hazard.weights))
             scores.multiples[name] = assessment.multiple(hazard.weights)
+            if not self._gates:
+                continue
             scores.gates[name] = scores.multiples[name] >= model.alarms.min_multiple
             scores.gates[name] &= assessment.unusual(hazard.weights)
             if name == "incident":

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from detector.combinations import Feature, Level
-from feeds.arrays import MINUTE, NEVER, Floats, Ints, steps_in
+from feeds.arrays import MINUTE, NEVER, Bools, Floats, Ints, steps_in
 from feeds.durable import Durable
 from feeds.grid import Steps
 from feeds.records import MEASURES, SLOTS
@@ -114,11 +114,11 @@ class Frame:
             return self._moments.setdefault(key, (values, np.broadcast_to(np.nan, values.shape)))
         present, total, squares = self._sum(*key)
         count = present.astype(float)
-        np.copyto(count, np.nan, where=present < (steps + 1) // 2)
+        _put(count, present < (steps + 1) // 2, np.nan)
         mean = total / count
         deviation = total * mean
         np.subtract(squares, deviation, out=deviation)
-        np.copyto(deviation, 0, where=deviation <= _ROUNDING * squares)
+        _put(deviation, deviation <= _ROUNDING * squares, 0)
         count -= 1
         with np.errstate(invalid="ignore"):
             deviation /= count
@@ -139,6 +139,11 @@ class Frame:
                 pairs = zip(older, self._sum(measure, level, newer), strict=True)
                 self._sums[key] = tuple(a[:-newer] + b[steps - newer :] for a, b in pairs)
         return self._sums[key]
+
+
+def _put(values: Floats, cells: Bools, value: float) -> None:
+    """Into a few cells of an array that is laid out as they are."""
+    values.ravel("K")[np.flatnonzero(cells.ravel("K"))] = value
 
 
 def _run(rows: Ints) -> slice | Ints:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import flatbuffers
+import numpy as np
 import pyarrow as pa
 import pyarrow.ipc
 from pydantic_core import from_json, to_json
@@ -111,8 +112,9 @@ def _unpacked_size(message: pyarrow.ipc.Message) -> int:
 
 def _from_json(payload: bytes) -> pa.Table:
     # Parsing too many rows takes seconds and gigabytes, and their punctuation already tells.
-    objects, arrays, commas, members = map(payload.count, (b"{", b"[", b",", b":"))
-    _check_size(max(objects, arrays - 1, commas - members + 1), 0)
+    text = np.frombuffer(payload, np.uint8)
+    objects, arrays, commas, members = (np.count_nonzero(text == mark) for mark in b"{[,:")
+    _check_size(int(max(objects, arrays - 1, commas - members + 1)), 0)
     try:
         rows = from_json(payload or b"[]")
     except ValueError as error:

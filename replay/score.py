@@ -42,7 +42,7 @@ class _Scoring:
     def __init__(
         self, corridor: Corridor, model: Model, needed: int, span: tuple[int, int]
     ) -> None:
-        self._scorer = Scorer(corridor, model)
+        self._scorer = Scorer(corridor, model, gates=False)
         self._columns, self._needed, self._span = model.columns, needed, span
 
     def take(self, block: Block) -> Rows | None:
