@@ -1,12 +1,16 @@
 """Whole commands: beside their peers, alone, and as their input grows."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet
 
 from benchmarks.timing import process, scratch
 from detector.model import Model
@@ -111,3 +115,30 @@ def growth(model):
             (stations, days),
             crashcast("score", dataset, "--model", model, "--out", dataset / "s", runs=2),
         )
+
+
+def a_year(month):
+    """Of 680 three-lane stations: a dataset of 200 for 30 days, repeated along and in time."""
+    folder, stations = scratch(), pd.read_csv(month / "stations.csv")
+    copies = [stations[:size] for size in (200, 200, 200, 80)]
+    renamed = (
+        c.assign(station=c.station + f"-{n}", road=c.road + f"-{n}") for n, c in enumerate(copies)
+    )
+    pd.concat(renamed).to_csv(folder / "stations.csv")
+    (folder / "records").mkdir()
+    source = pyarrow.parquet.read_table(month / "records.parquet", read_dictionary=["station"])
+    source = source.unify_dictionaries().combine_chunks()
+
+    def write(copy, turn):
+        names = source["station"].chunk(0)
+        own = pa.array(f"{name}-{copy}" for name in names.dictionary.to_pylist())
+        table = source.set_column(1, "station", pa.DictionaryArray.from_arrays(names.indices, own))
+        later = pc.add(table["time"], pa.scalar(timedelta(days=30 * turn), pa.duration("ms")))
+        rows = pc.is_in(names.dictionary, pa.array(copies[copy].station)).take(names.indices)
+        table = table.set_column(0, "time", later)[: pc.sum(rows).as_py()]
+        path = folder / "records" / f"{copy}-{turn:02}.parquet"
+        pyarrow.parquet.write_table(table, path, write_statistics=False)
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(write, *np.indices((len(copies), 12)).reshape(2, -1).tolist()))
+    return folder

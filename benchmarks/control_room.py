@@ -136,15 +136,14 @@ def measure(road, model, stations, history=7 * 60, count=100):
         yield "A restart after a kill", f"{time.perf_counter() - began:.1f} s"
 
 
-def pace(road, model, stations, config="", count=20):
-    """A new daemon's seconds to a minute's alarms, and its megabytes."""
+def pace(road, model, stations, config="", warm=46, count=20):
+    """Seconds to a minute's alarms, and megabytes, once `warm` minutes have filled the windows."""
     state = State(road, stations)
     with state.daemon(model, config) as daemon:
-        # Until the longest window is full.
-        for number in range(46):
+        for number in range(warm):
             send(daemon, state.request(state.minute(number), "records.arrow"))
             scored(daemon)
-        waits = minutes(daemon, state, range(46, 46 + count))
+        waits = minutes(daemon, state, range(warm, warm + count))
         return f"{_spread(waits)}; {daemon.resident():.0f} MB"
 
 

@@ -1,9 +1,10 @@
 """Prints the tables of docs/speed.md. Name some parts to run only those.
 
-python -m benchmarks.speed [peers] [commands] [scale] [live]
+python -m benchmarks.speed [peers] [commands] [scale] [live] [limits]
 """
 
 import os
+import shutil
 import sys
 from functools import cache
 
@@ -122,8 +123,18 @@ def live():
         show(f"A minute at {stations:,} stations", control_room.pace(road(), model(), stations))
 
 
+def limits():
+    """Not run unless named: it needs 24 GB of memory, 55 GB of disk and a quarter of an hour."""
+    heading("Work", "Figure")
+    year = commands.a_year(large())
+    figure = crashcast("score", year, "--model", model(), "--out", year / "scores")
+    show("`score`, 2,040 lanes for 360 days", cost(*figure))
+    shutil.rmtree(year)
+    show("A minute at 100,000 stations", control_room.pace(road(), model(), 100_000, "", 5, 5))
+
+
 PARTS = {"peers": peers, "commands": each_command, "scale": scale, "live": live}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+        (PARTS | {"limits": limits})[part]()

@@ -7,10 +7,13 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
-lazy from sklearn import cluster, exceptions
+lazy from sklearn import cluster
 
 from detector.classifiers.base import Array, Classifier, Options, present
 from feeds.arrays import Bools, Floats, Ints
+
+# A feature that never varies is no error. Set once, as threads cannot share `catch_warnings`.
+warnings.filterwarnings("ignore", "Number of distinct clusters")
 
 
 class KMeansOptions(Options):
@@ -19,9 +22,7 @@ class KMeansOptions(Options):
 
 def clusters(x: Floats, options: KMeansOptions, *, seed: int, starts: int) -> tuple[Floats, Ints]:
     """The centres, and each row's cluster."""
-    with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
-        found = cluster.KMeans(min(options.clusters, len(x)), n_init=starts, random_state=seed)
-        found.fit(x)
+    found = cluster.KMeans(min(options.clusters, len(x)), n_init=starts, random_state=seed).fit(x)
     return found.cluster_centers_, found.labels_
 
 

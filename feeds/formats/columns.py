@@ -60,7 +60,7 @@ _UNITS = frozendict(
         "UTC": "utc|gmt",
     }
 )
-_UNIT = re.compile("(.+?)_(?:in_)?(?:" + "|".join(f"({each})" for each in _UNITS.values()) + ")")
+_UNIT = re.compile(f"(.+?)_(?:in_)?({'|'.join(_UNITS.values())})")
 # A lane's number before or after a measure, with or without a word for lane.
 _BY_LANE = (r"(?:lane|ln|l)_?(?P<n>\d\d?)_?(?P<m>.+)", r"(?P<m>.+?)_?(?:lane|ln|l)_?(?P<n>\d\d?)")
 _BY_NUMBER = (r"(?P<m>.+?)_?(?P<n>\d\d?)",)
@@ -180,7 +180,7 @@ def _split(name: str) -> tuple[str, str]:
     """A plain heading without its unit, and that unit."""
     if not (match := _UNIT.fullmatch(name)) or re.fullmatch(_HEADINGS["volume"], name):
         return name, "km" * name.startswith(("km", "kilom"))
-    return match[1], next(unit for number, unit in enumerate(_UNITS, 2) if match[number])
+    return match[1], next(unit for unit, each in _UNITS.items() if re.fullmatch(each, match[2]))
 
 
 class Sheet:

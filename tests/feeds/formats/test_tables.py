@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -20,6 +21,9 @@ from tests.imports import CHICAGO, Imported
 from tests.support import crashcast
 
 CLOCKS = [f"06:{second // 60:02}:{second % 60:02}" for second in range(0, 600, 30)]
+WORDS = ["time", "date", "station", "lane", "lane1", "speed", "volume", "occ", "road", "dir", "mp"]
+WORDS += ["lat", "lon", "id", "detector", "km", "utc", "mi", "%", "vph", "m/s", "end", "2", "am/pm"]
+CELLS = ["2024-07-18 06:00", "7", "1", "I-5 N", "12", "", "45.5"]
 
 
 def table(header, row):
@@ -95,6 +99,44 @@ def test_a_wide_table_in_other_terms(imported):
     imported(files={"t.csv": table(header, row).replace("1.1000", "1.000")}, mapping=mapping)
     assert imported.rows[0] == ("04:00:00", "a", 3, 14.17, 7, 60)
     assert (len(imported.rows), imported.left_out("does not keep")) == (16, 4)
+
+
+@pytest.mark.parametrize(
+    ("measure", "heading", "written"),
+    [
+        ("speed", "Speed (km/h)", {"speed": 96.56}),
+        ("speed", "speed_kph", {"speed": 96.56}),
+        ("speed", "Speed in m/s", {"speed": 26.8224}),
+        ("speed", "Speed [MPH]", {}),
+        ("volume", "flow_vph", {"volume": 120}),
+        ("volume", "Flow (veh/hr)", {"volume": 120}),
+        ("volume", "Volume (vehicles)", {}),
+        ("occupancy", "occ_fraction", {"occupancy": 0.01}),
+        ("occupancy", "Occupancy %", {}),
+    ],
+)
+def test_a_heading_gives_its_unit(imported, measure, heading, written):
+    text = plain(**written).replace(measure, heading).replace("time", "Time (UTC)")
+    assert imported(files={"t.csv": text}).rows[0] == ("06:00:00", "a", 1, 6, 6, 60)
+
+
+@pytest.mark.parametrize(
+    ("heading", "miles"), [("Milepost (km)", 5), ("km", 5), ("MP (mi)", 8.04672)]
+)
+def test_a_heading_gives_the_unit_of_a_milepost(imported, heading, miles):
+    stations = imported(files={"s.csv": f"station,road,{heading}\na,A4 EB,8.04672"}).stations
+    assert stations.milepost["a"] == miles
+
+
+@settings(max_examples=150)
+@given(st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=3), min_size=1, max_size=7))
+def test_no_heading_gives_a_traceback(tmp_path_factory, headings):
+    lines = [",".join(map(" ".join, headings)), *[",".join(CELLS[: len(headings)])] * 2]
+    with suppress(BadInput):
+        imported = Imported(tmp_path_factory.mktemp("headings"))
+        assert (
+            imported(files={"t.csv": "\n".join(lines)}, timezone="UTC").account.files.total() == 1
+        )
 
 
 def test_records_by_detector_go_through_the_station_list(imported):
