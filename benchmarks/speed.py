@@ -4,7 +4,6 @@ python -m benchmarks.speed [peers] [commands] [scale] [live] [limits]
 """
 
 import os
-import shutil
 import sys
 from functools import cache
 
@@ -119,18 +118,16 @@ def live():
     show("A minute with the full grid", control_room.pace(road(), grid, 10_000))
     published = "daemon.scores = 'tcp://127.0.0.1:*'"
     show("The same, published as JSON", control_room.pace(road(), grid, 10_000, published))
-    for stations in (20_000, 40_000):
-        show(f"A minute at {stations:,} stations", control_room.pace(road(), model(), stations))
+    show("A minute at 20,000 stations", control_room.pace(road(), model(), 20_000))
 
 
 def limits():
     """Not run unless named: it needs 24 GB of memory, 55 GB of disk and a quarter of an hour."""
     heading("Work", "Figure")
+    show("A minute at 100,000 stations", control_room.pace(road(), model(), 100_000, "", 4, 3))
     year = commands.a_year(large())
     figure = crashcast("score", year, "--model", model(), "--out", year / "scores")
     show("`score`, 2,040 lanes for 360 days", cost(*figure))
-    shutil.rmtree(year)
-    show("A minute at 100,000 stations", control_room.pace(road(), model(), 100_000, "", 5, 5))
 
 
 PARTS = {"peers": peers, "commands": each_command, "scale": scale, "live": live}
