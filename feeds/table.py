@@ -53,6 +53,7 @@ class Table:
         self.data = data.rename_columns([column_name(name) for name in data.column_names])
         self.bad: Bools = np.zeros(len(data), bool)
         self.unread: list[str] = []  # a message for each line that made no row
+        self.spoilt: dict[str, Bools] = {}  # by column: bad cells that their rows can do without
         self.unsettled = ""  # the first message of that kind
         self.decimal = ""  # the decimal mark, if it was declared
         self.missing: frozenset[float | str] = frozenset()  # codes for it, in lower case

@@ -110,6 +110,10 @@ class Job:
             self.account.leave_out(count, "rows", f"in which {cause}", example)
             self._rows, self._bad = self._rows + count, self._bad + count
             self._first_error = self._first_error or table.errors(1)[0]
+        for name, cells in table.spoilt.items():
+            if len(rows := np.flatnonzero(cells & ~table.bad)):
+                why = f"of {name} that cannot be read, in rows that are kept"
+                self.account.leave_out(len(rows), "cells", why, table.place(int(rows[0])))
         if crashes:
             self.account.unmatched += [(each, "its row is bad") for each in table.errors(2**31)]
 
@@ -158,6 +162,7 @@ def points(
     for name, values, most in zip((latitude, longitude), degrees, (90, 180), strict=True):
         faulty = (np.abs(values) > most) | (own.bad & np.isnan(values) & ~own.blank(name))
         table.reject(faulty & needed, name, f"is not degrees from -{most} to {most}")
+        table.spoilt[name] = faulty
         known &= (np.abs(values) > 0) & ~faulty
     rows = zip(north.tolist(), east.tolist(), known.tolist(), strict=True)
     return [(y, x) if there else None for y, x, there in rows]

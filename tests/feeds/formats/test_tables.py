@@ -367,6 +367,11 @@ def test_a_single_period_and_a_dated_station_list(imported):
         imported(files=files, timezone="UTC", roads=["I-66", "I-6"])
 
 
+def test_a_bad_coordinate_beside_a_milepost_is_reported_and_its_station_kept(imported):
+    stations = imported(files={"sites.csv": SITES.replace("-77.30", "(77.30)")}).stations
+    assert (len(stations), stations.longitude.count(), imported.left_out("longitude")) == (3, 2, 1)
+
+
 def test_stations_with_only_coordinates_are_put_in_the_order_of_travel(imported):
     sites = "id,road,lat,lon\nb,I-66 WB,38.81,-77.5\nc,I-66 WB,38.81,-77.52\na,I-66 WB,38.8,-77.49"
     stations = imported(files={"sites.csv": sites}).stations
