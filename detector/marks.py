@@ -7,7 +7,7 @@ import numpy as np
 
 from detector.model import Thresholds
 from detector.scorer import Scores
-from feeds.arrays import DAY, HOUR, Ints
+from feeds.arrays import DAY, HOUR, Ints, runs
 from feeds.durable import Durable
 
 SCORED, FLAGGED, BALANCED = 1, 2, 4
@@ -44,9 +44,8 @@ class Marks(Durable):
     def add(self, times: Ints, marks: Ints) -> None:
         self._shape = marks.shape[1:]
         hours = times // HOUR
-        cuts = (np.flatnonzero(hours[1:] != hours[:-1]) + 1).tolist()
-        for first, stop in zip([0, *cuts], [*cuts, len(times)], strict=True):
-            hour, own, part = int(hours[first]), times[first:stop], marks[first:stop]
+        for rows in runs(hours):
+            hour, own, part = int(hours[rows.start]), times[rows], marks[rows]
             if hour in self._hours:
                 old_times, old = self._hour(hour)
                 own, part = np.concatenate([old_times, own]), np.concatenate([old, part])

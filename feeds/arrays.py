@@ -45,6 +45,16 @@ def steps_in(minutes: int, step: int) -> int:
     return -(-minutes * MINUTE // step)
 
 
+def runs(values: Ints) -> Iterator[slice]:
+    """Each stretch of equal neighbours, of one value or more.
+
+    >>> list(runs(np.array([7, 7, 3])))
+    [slice(0, 2, None), slice(2, 3, None)]
+    """
+    cuts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
+    return (slice(first, stop) for first, stop in pairwise(cuts))
+
+
 def split_by(length: int, times: Ints) -> Iterator[tuple[int, slice]]:
     """The start of each UTC hour or day in which these steps end, and its rows.
 
@@ -52,8 +62,7 @@ def split_by(length: int, times: Ints) -> Iterator[tuple[int, slice]]:
     [(0, slice(0, 2, None)), (3600, slice(2, 3, None))]
     """
     starts = (times - 1) // length * length
-    cuts = [0, *(np.flatnonzero(np.diff(starts)) + 1).tolist(), len(times)]
-    return ((int(starts[first]), slice(first, stop)) for first, stop in pairwise(cuts))
+    return ((int(starts[rows.start]), rows) for rows in runs(starts))
 
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from detector.classifiers.base import Array
 from detector.risk.conditions import CONDITIONS
-from feeds.arrays import DAY, HOUR, Floats, Ints
+from feeds.arrays import DAY, HOUR, Floats, Ints, runs
 from feeds.durable import Durable
 from feeds.settings import Section
 from feeds.stamps import wall_clock
@@ -84,12 +84,11 @@ class Experience(Durable):
     def add_conditions(self, slots: Ints, conditions: Floats) -> None:
         known = conditions == conditions
         grains = np.rint(np.where(known, conditions, 0) * _GRAIN).astype(float) / _GRAIN
-        cuts = (np.flatnonzero(slots[1:] != slots[:-1]) + 1).tolist()
-        for first, stop in zip([0, *cuts], [*cuts, len(slots)], strict=True):
-            own, slot = grains[:, first:stop], slots[first]
+        for rows in runs(slots):
+            own, slot = grains[:, rows], slots[rows.start]
             self.sums[0, :, slot] += own.sum(axis=1)
             self.sums[1, :, slot] += np.einsum("cts,cts->cs", own, own)
-            self.counts[:, slot] += known[:, first:stop].sum(axis=1)
+            self.counts[:, slot] += known[:, rows].sum(axis=1)
 
     def free_speeds(self) -> Floats:
         below = np.cumsum(self._speeds, axis=1)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from feeds import pages
-from feeds.arrays import HOUR, Ints
+from feeds.arrays import HOUR, Ints, runs
 from feeds.errors import BadInput
 from feeds.pages import Page
 from feeds.records import Records
@@ -78,6 +78,5 @@ def _by_hour(records: Records) -> Iterator[tuple[int, Records]]:
         if (hours[1:] < hours[:-1]).any():
             order = np.argsort(hours, kind="stable")
             records, hours = records[order], hours[order]
-        cuts = (np.flatnonzero(hours[1:] != hours[:-1]) + 1).tolist()
-        for first, stop in zip([0, *cuts], [*cuts, len(hours)], strict=True):
-            yield int(hours[first]) * HOUR, records[first:stop]
+        for rows in runs(hours):
+            yield int(hours[rows.start]) * HOUR, records[rows]
