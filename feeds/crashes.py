@@ -1,6 +1,8 @@
 """Crash reports, with their corrections and withdrawals."""
 
+import re
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,20 @@ from feeds.arrays import MINUTE, NEVER
 from feeds.settings import FeedSettings
 from feeds.stamps import iso, stamps
 from feeds.stations import MAX_LANES, Network, places
-from feeds.table import Table
+from feeds.table import Table, column_name
 from feeds.table_files import read_table
 
 COLUMNS = ("time", "road", "direction", "milepost")
 LOGGING_DELAY = 5 * MINUTE
+
+KABCO = "OCBAK"  # the police's scale of injury, from none to fatal
+_SEVERITIES = frozendict(
+    O="o|pdo|no (apparent )?injury|uninjured|(property )?damage only",
+    C="c|injury|injured|possible( injury)?",
+    B="b|(suspected )?(minor|slight|evident|non ?incapacitating)( injury)?",
+    A="a|(suspected )?(serious|severe|major|disabling|incapacitating)( injury)?",
+    K="k|fatal( injury)?|fatality|killed",
+)
 
 type Key = str | tuple[int, str, str, float]
 
@@ -40,6 +51,17 @@ class Report:
         return vars(self) | {"time": iso(self.time), "logged_at": iso(self.logged_at)}
 
 
+@lru_cache
+def kabco(severity: str) -> str:
+    """The letter that a log's word stands for, if any.
+
+    >>> kabco("Non-incapacitating injury"), kabco("k"), kabco("3")
+    ('B', 'K', '')
+    """
+    words = column_name(severity).replace("_", " ")
+    return next((letter for letter, own in _SEVERITIES.items() if re.fullmatch(own, words)), "")
+
+
 def reports_table(reports: list[Report]) -> pa.Table:
     rows = [report.to_row() for report in reports]
     return pa.table({field.name: [row[field.name] for row in rows] for field in fields(Report)})
@@ -60,7 +82,7 @@ def parse_reports(table: Table, feed: FeedSettings) -> list[Report]:
         np.where(logged == NEVER, time + LOGGING_DELAY, logged).tolist(),
         table.texts("id"),
         table.integers("lane", most=MAX_LANES).tolist(),
-        table.texts("severity"),
+        table.texts("severity", keep="none"),
         table.flags("withdrawn").tolist(),
         strict=True,
     )

@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 lazy import charset_normalizer
+lazy from pydantic_core import from_json
 
 from feeds.errors import BadInput
 
@@ -24,6 +26,22 @@ def read_text(path: Path, *, limit: int) -> str:
     if len(content) > limit:
         raise BadInput(f"{path}: larger than the limit of {limit >> 20:,} MiB")
     return content.decode(encoding_of(content, str(path)))
+
+
+def read_versioned(path: Path, kind: str, newest: int, *, mark: str) -> dict[str, Any]:
+    """The JSON of a stored model. `mark` is a key that only its kind has."""
+    try:
+        data = from_json(read_text(path, limit=2**28))
+    except ValueError as error:
+        raise BadInput(f"{path}: not a crashcast {kind}, which is JSON: {error}") from error
+    version = data.get("format_version") if isinstance(data, dict) else None
+    if version is None or mark not in data:
+        raise BadInput(f"{path}: not a crashcast {kind}, which has a format_version and a {mark}")
+    if version not in range(1, newest + 1):
+        raise BadInput(
+            f"{path}: a {kind} of format {version}, but this crashcast reads up to {newest}"
+        )
+    return dict(data)
 
 
 def encoding_of(content: bytes, source: str) -> str:

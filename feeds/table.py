@@ -20,7 +20,7 @@ _TRUTH = frozendict(
     dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1.0)
     | dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), 0.0)
 )
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.I)
+NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.I)
 _THOUSANDS = frozendict({".": ",", ",": "."})
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -39,6 +39,10 @@ def quoted(value: object) -> str:
     return repr(text[:60] + "..." * (len(text) > 60))
 
 
+def is_blank(word: str) -> bool:
+    return word.lower() in _BLANK
+
+
 class Unsettled(ValueError):
     """A cell has two meanings, between which a setting must choose. It is not just one bad row."""
 
@@ -50,6 +54,7 @@ class Table:
         self, source: str, data: pa.Table, *, lines: Ints | None = None, first_row: int = 1
     ) -> None:
         self.source = source
+        self.headings = data.column_names  # as they came
         self.data = data.rename_columns([column_name(name) for name in data.column_names])
         self.bad: Bools = np.zeros(len(data), bool)
         self.unread: list[str] = []  # a message for each line that made no row
@@ -66,6 +71,13 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self.data.column_names
+
+    def alone(self, name: str) -> Table:
+        """One column, to be tried without marking any row of this table."""
+        data = pa.table({name: self.column(name)})
+        table = Table(self.source, data, lines=self._lines, first_row=self._first_row)
+        table.decimal = self.decimal
+        return table
 
     def require(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if name not in self]:
@@ -155,17 +167,18 @@ class Table:
         return np.array(list(map(self._blank, words))).take(index)
 
     def _blank(self, word: str) -> bool:
-        return word.lower() in _BLANK or word.lower() in self.missing
+        return is_blank(word) or word.lower() in self.missing
 
     def matching(self, name: str, pattern: str) -> Bools:
         """The rows whose cell is all this pattern, in any letter case."""
         words, index = self.words(name)
         return np.array([bool(re.fullmatch(pattern, word, re.I)) for word in words]).take(index)
 
-    def texts(self, name: str, *, required: bool = False) -> list[str]:
+    def texts(self, name: str, *, required: bool = False, keep: str = "") -> list[str]:
+        """`keep` is a word that elsewhere stands for a blank."""
         words, index = self.words(name)
         # Otherwise every crash whose id is NULL would be a correction of the one before.
-        words = ["" if self._blank(word) else word for word in words]
+        words = ["" if self._blank(word) and word.lower() != keep else word for word in words]
         self.reject(np.array([required and not w for w in words])[index], name, "is not a name")
         return [words[each] for each in index.tolist()]
 
@@ -217,7 +230,7 @@ class Table:
                 if not re.fullmatch(rf"-?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\D\d+)?", word):
                     raise ValueError(f"is not a number with {self.decimal!r} as its decimal mark")
                 word = word.replace(thousands, "")
-            if not _NUMBER.fullmatch(word):
+            if not NUMBER.fullmatch(word):
                 raise ValueError("is not a plain number")
             if unsure and _GROUPED.fullmatch(word):
                 raise Unsettled(

@@ -1,1 +1,1 @@
-"""How bad a crash is likely to be. It holds no model yet, only its place among the layers."""
+"""How bad a crash is likely to be: the safety literature's models of severity."""

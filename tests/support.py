@@ -36,11 +36,11 @@ def real_data(name):
     return folder
 
 
-def sample(name):
-    """The one file that a pattern finds among the agencies' samples."""
-    folder = ROOT.parent / "shared" / "formats"
+def sample(name, kind="formats"):
+    """The one file that a pattern finds among the real samples."""
+    folder = ROOT.parent / "shared" / kind
     if not folder.is_dir():
-        pytest.skip(f"the agencies' samples are not at {folder}")
+        pytest.skip(f"the real samples are not at {folder}")
     (path,) = folder.glob(name)
     return path
 

@@ -36,7 +36,7 @@ def read(file: Input, job: Job) -> Iterator[Incident]:
         lanes = sheet.lanes(table, strict=False) * (-1 if sheet.mapping.lane_side == "right" else 1)
         withdrawn = table.flags("withdrawn").tolist()
         ids = identifiers(sheet.codes(table), "id")
-        severities, places = table.texts("severity"), sheet.places(table)
+        severities, places = table.texts("severity", keep="none"), sheet.places(table)
         job.tally(table, crashes=True)
         for row in good(table, range(len(table))):
             yield Incident(

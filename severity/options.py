@@ -1,0 +1,33 @@
+"""What may be asked of a fit, beyond its formula. docs/severity.md says what each means."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from feeds.settings import Section
+
+type Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+type Score = Literal["bde", "mdl", "aic"]
+type Inflation = Literal["", "discrete", "poisson", "geometric"]
+
+
+class Options(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    levels: Names = ()
+    free: Names = ()
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+    shared: Names = ()
+    omit: Names = ()
+    random: Names = ()
+    draws: int = Field(default=200, ge=10, le=10_000)
+    score: Score = "mdl"
+    restarts: int = Field(default=20, ge=0, le=10_000)
+    covariance: str = "1"
+    exposure: str = ""
+    inflation: Inflation = ""
+    diagonal: int = Field(default=3, ge=0, le=50)
+    bootstrap: int = Field(default=200, ge=0, le=100_000)
+    seed: int = Field(default=0, ge=0, lt=2**32)
