@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from crashcast import severity_cli
 from feeds.errors import BadInput
 lazy from detector.combinations import Combination
 lazy from detector.daemon import service
@@ -46,6 +47,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(severity_cli.app, name="severity")
 
 Folder = Annotated[Path, Argument(metavar="DATASET", help="A folder with records and stations.")]
 ModelFile = Annotated[Path, Option("--model", help="A model file from train.")]

@@ -1,0 +1,1 @@
+"""The severity models put before people: tables, plots and reports."""
