@@ -41,6 +41,9 @@ class Change:
     calibrated: bool = False
     precision: float | None = None
     track_record: str = ""
+    injury_chance: float | None = None  # if there is a crash
+    crash_cost: float | None = None  # likewise
+    expected_harm: float | None = None
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """The operators' desk: which alarms they are shown, within the whole centre's hourly cap."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +15,11 @@ type Event = dict[str, Any]
 def shown_models(operator_model: str) -> list[str]:
     """Whose alarms are the operators'."""
     return list(dict.fromkeys([operator_model, "incident"]))
+
+
+def by_harm(event: Mapping[str, Any]) -> tuple[float, ...]:
+    """Sorts the most harmful first. Without a severity model, all are alike."""
+    return tuple(-(event.get(name) or 0) for name in ("expected_harm", "crash_cost"))
 
 
 class Desk:
@@ -38,13 +43,13 @@ class Desk:
     def events(
         self, changes: Iterable[Change], silenced: Callable[[Event], bool] = lambda _: False
     ) -> list[Event]:
-        """In order of time. Of alarms raised together, the riskiest take the cap's last places.
+        """In order of time. Of alarms raised together, the gravest take the cap's last places.
 
         A silenced alarm takes none, or one work zone could crowd out the rest of the centre.
         """
         changes = sorted(changes, key=lambda change: change.time)
         raised = (c for c in changes if c.kind == "raised" and c.model in self._models)
-        for change in sorted(raised, key=lambda change: (change.time, -(change.score or 0))):
+        for change in sorted(raised, key=lambda c: (c.time, *by_harm(vars(c)), -(c.score or 0))):
             if change.alarm not in self._capped:
                 counts = not silenced(vars(change))
                 self._capped[change.alarm] = capped = counts and self._full(change.time)

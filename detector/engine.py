@@ -11,11 +11,13 @@ import numpy as np
 
 from detector.alarms import Alarms, Change
 from detector.classifiers.online import Online
+from detector.harm import circumstances
 from detector.labels import Labels
 from detector.learning import Learner
 from detector.ledger import Ledger
 from detector.model import Model, TrackRecord
 from detector.reasons import Scene, leading_feature
+from detector.risk.conditions import EARLIER
 from detector.risk.day_one import LocalHistory
 from detector.scorer import Scorer, Scores, Traffic
 from detector.settings import LabelSettings
@@ -143,7 +145,12 @@ class Engine(Durable):
         """All of an alarm's events say what its first did."""
         if change.kind == "raised":
             record = self._track_record(change.model, change.time)
-            self._grounds[change.alarm] = self._why(change, traffic, scores) | {
+            row = int(np.searchsorted(scores.times, change.time))
+            stations = map(self._corridor.stations.index, change.stations)
+            station = max(stations, key=lambda each: scores.values[change.model][row, each])
+            self._grounds[change.alarm] = {
+                **self._why(change, traffic, scores, row, station),
+                **self._harm(change, traffic, row, station),
                 "calibrated": self._model.calibrated(change.model, self._corridor),
                 "precision": record.precision,
                 "track_record": str(record),
@@ -151,10 +158,10 @@ class Engine(Durable):
         take = self._grounds.pop if change.kind == "cleared" else self._grounds.__getitem__
         return replace(change, **take(change.alarm))
 
-    def _why(self, change: Change, traffic: Traffic, scores: Scores) -> dict[str, Any]:
-        name, row = change.model, int(np.searchsorted(scores.times, change.time))
-        stations = map(self._corridor.stations.index, change.stations)
-        station = max(stations, key=lambda each: scores.values[name][row, each])
+    def _why(
+        self, change: Change, traffic: Traffic, scores: Scores, row: int, station: int
+    ) -> dict[str, Any]:
+        name = change.model
         if traffic.assessment and name in self._model.hazards:
             scene = Scene(self._corridor, traffic.assessment, row, station)
             weights = self._model.hazards[name].weights
@@ -167,6 +174,15 @@ class Engine(Durable):
         return {
             "why": leading_feature(predictor, classifier, traffic.inputs[name][:, row, station])
         }
+
+    def _harm(self, change: Change, traffic: Traffic, row: int, station: int) -> dict[str, Any]:
+        if not (model := self._model).harm:
+            return {}
+        # The queue behind a crash says nothing of the speed at which it happened.
+        lag = EARLIER * (change.model == "incident")
+        x = circumstances(traffic.frame.at(np.array([row])), model.timezone, lag=lag)[0, station]
+        # A classifier's score is no chance.
+        return model.harm.of(x, change.score if change.model in model.hazards else None)
 
     def _track_record(self, name: str, time: int) -> TrackRecord:
         """That of the training days, if they were on this road, and that made here since."""

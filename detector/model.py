@@ -2,14 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
-from pydantic_core import from_json
 
 from detector.classifiers import CLASSIFIERS, AnyClassifier
 from detector.classifiers.base import Inputs
 from detector.full_grid import Family
+from detector.harm import Harm, Trial
 from detector.risk import conditions, day_one
 from detector.risk.base_rate import BaseRate
 from detector.risk.hazard import PRIORS, Hazard
@@ -17,7 +17,7 @@ from detector.risk.normals import Normals
 from detector.settings import AlarmRules, Settings
 from feeds.arrays import MINUTE, Floats, Ints
 from feeds.errors import BadInput, explain
-from feeds.files import read_text, replacing
+from feeds.files import read_versioned, replacing
 from feeds.period import check_step, grid_step
 from feeds.settings import FeedSettings, Section, Zone
 from feeds.stations import Corridor
@@ -89,6 +89,8 @@ class Model(Section):
     history: BaseRate | None = None  # crash history with no traffic, to be judged against
     thresholds: dict[str, Thresholds]
     track_records: dict[str, TrackRecord] = Field(default={})
+    harm: Harm | None = Field(default=None, exclude_if=lambda harm: not harm)
+    harm_trial: Trial | None = Field(default=None, exclude_if=lambda trial: not trial)
 
     @classmethod
     def day_one(cls, settings: Settings) -> Self:
@@ -167,7 +169,7 @@ class Model(Section):
         return self.model_copy(update={"timezone": feed.timezone or self.timezone})
 
     def configured(self, settings: Settings) -> Self:
-        """With the operators' model that the settings choose, if they do."""
+        """With the operators' model and the costs that the settings choose, if they do."""
         chosen = settings.operator_model or self.operator_model
         if chosen not in self.names:
             raise BadInput(f"the model has no {chosen}, the operator_model; train one")
@@ -175,7 +177,10 @@ class Model(Section):
             log.warning(
                 "the model keeps the [alarms] it was trained with; train again to change them"
             )
-        return self.model_copy(update={"operator_model": chosen})
+        harm = self.harm
+        if harm and "costs" in settings.severity.model_fields_set:
+            harm = harm.costing(settings.severity.costs)
+        return self.model_copy(update={"operator_model": chosen, "harm": harm})
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
@@ -183,21 +188,10 @@ class Model(Section):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            data: Any = from_json(read_text(path, limit=2**28))
-        except ValueError as error:
-            raise BadInput(f"{path}: not a crashcast model, which is JSON: {error}") from error
-        version = data.get("format_version") if isinstance(data, dict) else None
-        if version is None:
-            raise BadInput(f"{path}: not a crashcast model, as it has no format_version")
-        if version == 1:
+        data = read_versioned(path, "model", FORMAT_VERSION, mark="period")
+        if data["format_version"] == 1:
             # It holds only the classifiers.
             data |= {"format_version": 2, "operator_model": "naive_bayes"}
-        elif version != FORMAT_VERSION:
-            raise BadInput(
-                f"{path}: a model of format {version}, "
-                f"but this crashcast reads up to {FORMAT_VERSION}"
-            )
         try:
             return cls.model_validate(data)
         except ValidationError as error:

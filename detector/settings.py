@@ -14,9 +14,11 @@ from pydantic import (
 
 from detector.classifiers import CLASSIFIERS, ModelSettings
 from detector.combinations import LONGEST
+from detector.harm import Costs
 from detector.risk.hazard import PRIORS
 from feeds.errors import BadInput, explain
 from feeds.settings import FeedSettings, Section, Zone, read_toml
+from feeds.table import column_name
 
 DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
 MODELS = (*CLASSIFIERS, *PRIORS)
@@ -58,6 +60,21 @@ class AlarmRules(Section):
     clearance: Minutes = 5
     reach: float = Field(default=1.0, ge=0)
     min_multiple: float = Field(default=2.0, gt=1)
+
+
+class SeveritySettings(Section):
+    costs: Costs = Field(
+        default={"O": 7_400, "C": 44_900, "B": 79_000, "A": 216_600, "K": 4_008_900}, max_length=12
+    )
+
+    @field_validator("costs")
+    @classmethod
+    def _apart(cls, costs: dict[str, float]) -> dict[str, float]:
+        if min(len({*costs.values()}), len({*map(column_name, costs)} - {""})) < len(costs):
+            raise ValueError(
+                "each level needs a name and a cost of its own, which sets their order"
+            )
+        return costs
 
 
 class LabelSettings(Section):
@@ -157,6 +174,7 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     study: StudySettings = StudySettings()
     alarms: AlarmRules = AlarmRules()
+    severity: SeveritySettings = SeveritySettings()
     labels: LabelSettings = LabelSettings()
     daemon: DaemonSettings = DaemonSettings()
     outputs: OutputSettings = OutputSettings()

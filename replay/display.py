@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.table import Table
 
 from detector.counts import THRESHOLDS
+from detector.harm import Trial
 from detector.model import Model
 from feeds.dataset import Dataset
 from feeds.stamps import iso
+from feeds.table import quoted
 lazy from replay.send import Outcome
 
 SIMULATED = "Simulated data: this says nothing about accuracy on a real road."
@@ -87,7 +89,25 @@ def show_training(model: Model) -> None:
         say("With no speed or occupancy there is no risk or incident model.")
     elif model.hazards["risk"].base is None:
         say("Cases give no base rate, so risk and incident are relative risks, not chances.")
+    if model.harm_trial:
+        say(_harm_trial(model.harm_trial, kept=bool(model.harm)))
     say(f"Operators will see the warnings of {model.operator_model}.")
+
+
+def _harm_trial(trial: Trial, *, kept: bool) -> str:
+    text = f"Crashes with a severity and data: {trial.crashes:,}, {trial.injuries:,} with injury."
+    if trial.unknown:
+        words = ", ".join(f"{quoted(word)} ({count:,})" for word, count in trial.unknown.items())
+        text += f" Left out, as severity.costs has no such level: {words}."
+    if trial.gain is None:
+        return f"{text} That is too few for a model, so alarms carry no chance of injury."
+    text += (
+        f" On {trial.held_out:,} held out, a severity model gains {trial.gain:.4f} each in "
+        f"log-likelihood over the plain shares, with a standard error of {trial.error:.4f}. "
+    )
+    if kept:
+        return f"{text}It is kept, so alarms are ordered by expected harm."
+    return f"{text}That is not clearly better, so alarms carry no chance of injury."
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:

@@ -159,6 +159,8 @@ def describe(event: Event) -> str:
         return text + _ENDINGS.get(event["reason"], "")
     notes = [f"{event['multiple']:g} times normal"] if event["multiple"] else []
     notes += ["uncalibrated"] * (not event["calibrated"]) + [event["track_record"]]
+    if (injury := event.get("injury_chance")) is not None:
+        notes.append(f"a crash would have a {injury:.0%} chance of injury")
     return f"{text}: {event['why']} ({'; '.join(notes)})"
 
 

@@ -82,7 +82,7 @@ class Setup:
         periods = [] if self.model.trained else np.unique(self.network.periods).tolist()
         return digest(
             # So that a field that a later version adds, with a default, changes nothing.
-            self.model.model_dump_json(exclude={"operator_model"}, exclude_unset=True),
+            self.model.model_dump_json(exclude={"operator_model", "harm"}, exclude_unset=True),
             self.settings.model_dump_json(
                 include={"feed": feed, "labels": True}, exclude_defaults=True
             ),

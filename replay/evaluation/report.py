@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from detector.alarm_log import AlarmLog
-from detector.export import alarm_row, spreadsheet
+from detector.export import HARM_COLUMNS, alarm_row, spreadsheet
 from replay.evaluation.evaluate import Evaluation
 from replay.evaluation.plots import plots
 from replay.pages import write_pages
@@ -14,6 +14,7 @@ COLUMNS = (
     *("alarm", "model", "raised_at", "cleared_at", "road", "direction", "stations"),
     *("first_milepost", "last_milepost", "score", "multiple", "calibrated", "precision", "why"),
     *("shadow", "capped", "simulated", "met_a_crash"),
+    *HARM_COLUMNS,
 )
 
 

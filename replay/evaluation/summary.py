@@ -15,6 +15,7 @@ from replay.evaluation.evaluate import Evaluation
 from replay.evaluation.intervals import share
 from replay.evaluation.ranking import Ranking
 from replay.evaluation.verdict import verdict
+from replay.training.harm import judge_harm
 
 FORMAT_VERSION = 1
 
@@ -57,6 +58,9 @@ def summarise(result: Evaluation) -> Figures:
         "models": models,
         "baselines": baselines,
     }
+    if model.harm:
+        rules = result.settings.labels
+        summary["severity"] = judge_harm(model.harm, dataset, model.period, model.timezone, rules)
     return {"verdict": verdict(summary)} | summary
 
 

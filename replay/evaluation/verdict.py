@@ -35,7 +35,19 @@ def verdict(summary: Figures) -> list[str]:
             if models.get(each, {}).get("ranking"):
                 lines += _skill(summary, each)
     lines += [_alarms(each, figures) for each, figures in shown.items()]
-    return lines
+    return lines + ([_severity(summary["severity"])] if "severity" in summary else [])
+
+
+def _severity(found: Figures) -> str:
+    if found["crashes"] < FEWEST_CRASHES:
+        return f"The severity model cannot be judged on {found['crashes']} crashes with a level."
+    gain, margin = found["gain"]["value"], 1.96 * found["gain"]["error"]
+    how = "better than" if gain > margin else "worse than" if gain < -margin else "no clear gain on"
+    return (
+        f"The severity model is {how} the plain shares: it gains {gain:.3f} ({gain - margin:.3f} "
+        f"to {gain + margin:.3f}) in log-likelihood on each of {found['crashes']:,} crashes. It "
+        f"expected {found['injuries_expected']:.0f} with injury, and {found['injuries']:,} were."
+    )
 
 
 def _skill(summary: Figures, name: str) -> list[str]:

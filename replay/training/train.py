@@ -18,6 +18,7 @@ from feeds.dataset import Dataset
 from feeds.errors import BadInput
 from feeds.period import grid_step
 from replay.history import check_lanes
+from replay.training.harm import fit_harm
 from replay.training.hazards import fit_hazards
 from replay.training.rehearsal import rehearse
 from replay.training.sample import Sample, draw, gather, slices_covered
@@ -86,9 +87,9 @@ def train(dataset: Dataset, settings: Settings) -> Model:
         hazards=hazards,
         thresholds=dict.fromkeys(MODELS, Thresholds(alarm=0, clear=0, balanced=0)),
     )
-    return Model.model_validate(
-        dict(rehearse(draft, dataset, sample, settings)) | {"full_grid": families}
-    )
+    harm, trial = fit_harm(dataset, step, settings.labels, settings.severity.costs)
+    extras = {"full_grid": families, "harm": harm, "harm_trial": trial}
+    return Model.model_validate(dict(rehearse(draft, dataset, sample, settings)) | extras)
 
 
 def _table(dataset: Dataset, sample: Sample, view: Options) -> tuple[list[Floats], list[bool]]:

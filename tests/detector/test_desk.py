@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,3 +38,9 @@ def test_no_hour_holds_more_than_the_cap_in_whatever_order_alarms_come(minutes, 
     times = np.sort([change.time for change in changes if shown(desk, change)])
     assert len(times) >= min(cap, len(minutes))
     assert (times[cap:] - times[:-cap] >= HOUR).all()
+
+
+def test_with_a_severity_model_the_last_place_goes_to_the_most_harm():
+    likely = replace(raised(0, "likely", score=0.02), expected_harm=400)
+    grave = replace(raised(0, "grave", score=0.01), expected_harm=900)
+    assert shown(Desk("risk", 1, simulated=False), likely, grave) == ["grave"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from detector.daemon.publisher import Publisher, place
 from detector.desk import Event
+from detector.export import HARM_COLUMNS
 from feeds.stamps import iso
 
 # Times the wait between sendings, for which an alert outlives the last. Prometheus does the same.
@@ -31,7 +32,7 @@ class Alertmanager:
         now = int(time.time())
         incident = event["model"] == "incident"
         labels = {name: event[name] for name in ("alarm", "model", "road", "direction")}
-        notes = ("why", "track_record", "acknowledged", "reason")
+        notes = ("why", "track_record", "acknowledged", "reason", *HARM_COLUMNS)
         return {
             "labels": labels
             | {
@@ -40,7 +41,7 @@ class Alertmanager:
                 "simulated": str(event["simulated"]).lower(),
             },
             "annotations": {"summary": place(event), "calibrated": str(event["calibrated"]).lower()}
-            | {name: event[name] for name in notes if event[name]},
+            | {name: str(event[name]) for name in notes if event.get(name)},
             "startsAt": min(event["raised_at"], iso(now - 1)),
             "endsAt": iso(now + math.ceil(LIFETIME * self._resend) + 1 if event["firing"] else now),
         }

@@ -13,8 +13,8 @@ from starlette.routing import Route
 from detector.counts import THRESHOLDS
 from detector.daemon.state.events import PAGE
 from detector.daemon.status import Status
-from detector.desk import Event
-from detector.export import alarm_row, spreadsheet
+from detector.desk import Event, by_harm
+from detector.export import HARM_COLUMNS, alarm_row, spreadsheet
 from detector.view import LAYERS, SPAN
 from feeds.arrays import NEVER
 from feeds.errors import BadInput
@@ -27,6 +27,7 @@ _COLUMNS = (
     *("number", "alarm", "model", "raised_at", "cleared_at", "reason", "road", "direction"),
     *("first_milepost", "last_milepost", "multiple", "why", "calibrated", "simulated"),
     *("historical", "silenced", "acknowledged", "verdict", "verdict_by", "note"),
+    *HARM_COLUMNS,
 )
 
 
@@ -174,9 +175,10 @@ class _Queries:
 
 
 def _priority(event: Event) -> tuple[object, ...]:
-    """What nobody has seen comes first, then a possible crash, then the most unusual traffic."""
+    """What nobody has seen, then the most harm, a possible crash, and the most unusual traffic."""
     waiting = (event["shadow"], event["silenced"], bool(event["acknowledged"]))
-    return *waiting, event["model"] != "incident", -(event["multiple"] or 0), event["alarm"]
+    odd = (event["model"] != "incident", -(event["multiple"] or 0))
+    return *waiting, *by_harm(event), *odd, event["alarm"]
 
 
 def _stamp(time: int) -> str | None:

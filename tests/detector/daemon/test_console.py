@@ -1,9 +1,14 @@
 """The console, in a real browser."""
 
+import time
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from crashcast import Model, Settings
+from detector.harm import Harm
 from feeds.arrays import HOUR
+from feeds.stamps import iso
 from tests.daemon import wait_for
 from tests.live import CORRIDOR, Road
 from tests.support import QUIET_CHROMIUM, program
@@ -119,3 +124,40 @@ def test_a_replay_that_stops_is_signed_as_simulated_and_stale(page, start_daemon
     expect(page.locator(".road h2")).to_have_text(["SIM1-2 Nno data"])
     page.set_viewport_size({"width": 700, "height": 900})
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
+
+
+def test_alarms_are_listed_by_expected_harm(page, start_daemon, tmp_path):
+    # Injury is likelier the emptier the road, so harm alone puts that road first.
+    weights = [[-6, 0, -3, 0]]
+    harm = Harm(costs={"O": 1, "K": 1000}, shares=[0.5, 0.5], typical=[0] * 3, weights=weights)
+    Model.day_one(Settings()).model_copy(update={"harm": harm}).save(tmp_path / "harm.json")
+    places = [(road, n) for road in ("Busy", "Empty") for n in range(4)]
+    lines = (f"{road}{n},{road},N,{n / 2},60\n" for road, n in places)
+    (tmp_path / "roads.csv").write_text("station,road,direction,milepost,period\n" + "".join(lines))
+    daemon = start_daemon(tmp_path / "roads.csv", tmp_path / "harm.json")
+    start = int(time.time()) // 60 * 60 - 720
+
+    def jam(minutes):
+        rows = [
+            {"time": iso(start + 60 * minute), "station": f"{road}{n}", "volume": 20}
+            | {
+                "speed": 12 if n > 1 and minute >= 0 else 65,
+                "occupancy": 45 if n > 1 else 8 + 8 * (road == "Busy"),
+            }
+            for minute in minutes
+            for road, n in places
+        ]
+        assert daemon.send("records", rows)["accepted"] == len(rows)
+        daemon.send("end")
+        return daemon.json("/api/alarms")
+
+    first, second = jam(range(-10, 10))
+    assert (first["road"], second["road"]) == ("Empty", "Busy")
+    page.goto(daemon.endpoints["http"])
+    expect(page.locator(".alarm h3")).to_contain_text(["Empty", "Busy"])
+    expect(page.locator(".alarm .harm").first).to_contain_text("36% chance of injury")
+
+    config = tmp_path / "config.toml"
+    config.write_text(f"severity.costs = {{ O = 1, K = 5 }}\n{config.read_text()}")
+    assert daemon.post("/api/reload")[0] == 200
+    assert {each["alarm"] for each in jam([10])} == {first["alarm"], second["alarm"]}

@@ -74,6 +74,7 @@ function card(alarm, road, act) {
     element("p", { className: "kind" }, element("span", {}, `${kind(alarm)} since ${clock(alarm.raised_at)}`), element("span", {}, state)),
     element("h3", {}, place(alarm)),
     element("p", { className: "why" }, sentence(alarm.why)),
+    alarm.injury_chance != null && element("p", { className: "harm" }, `A crash here would have a ${Math.round(100 * alarm.injury_chance)}% chance of injury.`),
     element("p", { className: "quiet" }, worth.filter(Boolean).join(" ")),
     road?.times.length && traffic(alarm, road),
     element(
