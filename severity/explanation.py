@@ -1,6 +1,7 @@
 """The likeliest state of a whole network, by elimination. pyAgrum's own fails on some graphs."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -27,12 +28,15 @@ def likeliest(factors: list[Factor], sizes: list[int]) -> tuple[list[int], float
         if cells(node) > MAX_CELLS:
             raise BadInput("the network is too tangled to be asked anything; use fewer variables")
         joined = scope(node)
-        total = sum(
-            table.transpose(np.argsort(nodes)).reshape(
-                [sizes[n] if n in nodes else 1 for n in joined]
-            )
-            for nodes, table in factors
-            if node in nodes
+        total = reduce(
+            np.add,
+            (
+                table.transpose(np.argsort(nodes).tolist()).reshape(
+                    [sizes[n] if n in nodes else 1 for n in joined]
+                )
+                for nodes, table in factors
+                if node in nodes
+            ),
         )
         rest, axis = [each for each in joined if each != node], joined.index(node)
         choices.append((node, rest, np.argmax(total, axis)))

@@ -15,7 +15,7 @@ from feeds.errors import BadInput
 from feeds.settings import Section
 from feeds.table import column_name, quoted
 from severity.design import categories_of
-from severity.explanation import likeliest
+from severity.explanation import Factor, likeliest
 from severity.expressions import Expression
 from severity.fitted import Classifier
 from severity.formula import Formula
@@ -93,7 +93,7 @@ class Network(Classifier):
     def explain(self, evidence: Mapping[str, object] = frozendict()) -> dict[str, Any]:
         """The most probable explanation: the likeliest state of everything at once."""
         sizes = [len(node.states) for node in self.nodes]
-        factors = [
+        factors: list[Factor] = [
             ([*node.parents, number], np.log(node.table).reshape(self._shape(number)))
             for number, node in enumerate(self.nodes)
         ]
