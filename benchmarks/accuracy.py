@@ -13,7 +13,9 @@ import numpy as np
 
 from crashcast import Model, Settings, boundary, evaluate, read_dataset, summarise, train
 from feeds.arrays import FOREVER, NEVER
+from feeds.period import grid_step
 from replay.display import figure, percent, say
+from replay.training.harm import fit_harm
 from tests.support import changed
 
 # The first day judged, and the day after the last. Training takes all the days before.
@@ -135,6 +137,16 @@ def _only(dataset, records):
     return Part(**vars(dataset) | {"records": records})
 
 
+def severity(dataset, span):
+    """The trial of a severity model on the days before the test, and then on all."""
+    settings, step = Settings(), grid_step(dataset.periods)
+    for end in (boundary(span[0], dataset.feed.timezone), FOREVER):
+        days = dataset.between(NEVER, end)
+        harm, trial = fit_harm(days, step, settings.labels, settings.severity.costs)
+        if trial:
+            say(f"\nSeverity, {'kept' if harm else 'not kept'}: {trial}")
+
+
 def main(folder="../shared/data"):
     for name, splits in SPLITS.items():
         say(f"\n## {name}")
@@ -144,6 +156,7 @@ def main(folder="../shared/data"):
         by_split(summaries, key)
         on_test_days(summaries["Test"])
         variations(dataset, [span for span in splits.values() if span[1]], key)
+        severity(dataset, splits["Test"])
         if key == "auc":
             unseen_roads(dataset, splits["Test"])
             say("\nDay one")

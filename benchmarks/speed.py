@@ -1,6 +1,6 @@
 """Prints the tables of docs/speed.md. Name some parts to run only those.
 
-python -m benchmarks.speed [peers] [commands] [scale] [live] [limits]
+python -m benchmarks.speed [peers] [commands] [scale] [live] [severity] [limits]
 """
 
 import os
@@ -10,12 +10,14 @@ from functools import cache
 # Arithmetic is compared core for core. The processes that are timed get their cores back.
 os.environ["POLARS_MAX_THREADS"] = "1"
 
-from benchmarks import arithmetic, commands, control_room, ingest, study
+from benchmarks import arithmetic, commands, control_room, ingest, severity, study
 from benchmarks.commands import REAL, crashcast, simulated
 from benchmarks.timing import best, scratch
 from crashcast import Model, Settings, read_dataset, write_scores
 
 del os.environ["POLARS_MAX_THREADS"]
+
+BESIDE = ("Work", "crashcast", "Peer", "Its time", "Ratio", "Target")
 
 
 @cache
@@ -54,8 +56,13 @@ def cost(seconds, megabytes):
     return f"{seconds:.1f} s, {megabytes:.0f} MB"
 
 
+def beside(rows):
+    for work, own, peer, theirs, target in rows:
+        show(work, f"{own:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / own:.1f}x", target)
+
+
 def peers():
-    heading("Work", "crashcast", "Peer", "Its time", "Ratio", "Target")
+    heading(*BESIDE)
     sizes = {"8 stations for a day": simulated(8, 1), "200 stations for 30 days": large()}
 
     def everything():
@@ -72,8 +79,7 @@ def peers():
         commands.import_day(),
         study.compare(medium()),
     ):
-        for work, own, peer, theirs, target in rows:
-            show(work, f"{own:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / own:.1f}x", target)
+        beside(rows)
 
 
 def each_command():
@@ -121,6 +127,17 @@ def live():
     show("A minute at 20,000 stations", control_room.pace(road(), model(), 20_000))
 
 
+def severities():
+    if not REAL.is_dir():
+        return
+    heading(*BESIDE)
+    for rows in (severity.regressions(), severity.mixed(), severity.network()):
+        beside(rows)
+    heading("Command", "Figure")
+    for name, figure in severity.commands():
+        show(name, cost(*figure))
+
+
 def limits():
     """Not run unless named: it needs 24 GB of memory, 55 GB of disk and a quarter of an hour."""
     heading("Work", "Figure")
@@ -130,7 +147,13 @@ def limits():
     show("`score`, 2,040 lanes for 360 days", cost(*figure))
 
 
-PARTS = {"peers": peers, "commands": each_command, "scale": scale, "live": live}
+PARTS = {
+    "peers": peers,
+    "commands": each_command,
+    "scale": scale,
+    "live": live,
+    "severity": severities,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

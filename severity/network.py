@@ -21,7 +21,7 @@ from severity.fitted import Classifier
 from severity.formula import Formula
 from severity.levels import outcome
 from severity.options import Options, Score
-from severity.rows import Rows, category_key, distinct
+from severity.rows import Categories, Rows, category_key, distinct
 from severity.structure import Counted, blank, search
 
 MAX_NODES, MAX_STATES = 60, 60
@@ -204,7 +204,7 @@ def _states(variable: Expression, rows: Rows) -> tuple[list[str], list[float]]:
     if len(seen := np.unique(values := variable.numbers(rows))) < 2:
         rows.fail(f"{variable.name} never varies, so it can explain nothing; leave it out")
     if len(seen) <= FEW:
-        return [f"{value:.15g}" for value in seen], seen[:-1].tolist()
+        return [f"{value:.15g}" for value in seen], []
     quarters = np.quantile(values, np.arange(1, BINS) / BINS, method="lower")
     cuts = np.unique(np.minimum(quarters, seen[-2])).tolist()
     inner = (f"{low:.10g} to {high:.10g}" for low, high in pairwise(cuts))
@@ -215,4 +215,7 @@ def _coded(variable: str, states: list[str], cuts: list[float], rows: Rows) -> I
     each = Expression(variable)
     if cuts:
         return np.searchsorted(cuts, each.numbers(rows))
-    return rows.coded(each.name, each.categories(rows), states)
+    if each.is_categorical(rows):
+        return rows.coded(each.name, each.categories(rows), states)
+    seen, codes = np.unique(each.numbers(rows), return_inverse=True)
+    return rows.coded(each.name, Categories([f"{value:.15g}" for value in seen], codes), states)

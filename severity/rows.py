@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -40,9 +41,10 @@ def category_key(name: str) -> tuple[float, str]:
     True
     """
     name = _TRUTH.get(name.casefold(), name)
-    if NUMBER.fullmatch(name) and len(name) < 16:
+    # A longer whole number is an identifier, whose last digits a float would lose.
+    if NUMBER.fullmatch(name) and not (name.isdecimal() and len(name) > 15):
         return float(name.replace(",", ".")), ""
-    return np.inf, " ".join(name.casefold().split())
+    return np.inf, " ".join(normalize("NFKC", name).casefold().split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class Rows:
 
     table: Table
     index: Ints
-    separator: str = ","
+    separator: str  # of a CSV. Other tables have none, and their columns have types
     shifts: Mapping[str, float] = frozendict()  # added to some columns, to find a derivative
     _numbers: dict[str, Floats] = field(default_factory=dict)
     _categories: dict[str, Categories] = field(default_factory=dict)
@@ -83,9 +85,13 @@ class Rows:
 
     def as_given(self) -> pa.Table:
         """Every column under its own heading, for more to be added and the whole written out."""
-        return self.table.data.rename_columns(self.table.headings).take(self.index)
+        columns = [
+            e.cast(pa.large_string()) if self.separator else e for e in self.table.data.columns
+        ]
+        return pa.table(columns, self.table.headings).take(self.index)
 
     def fail(self, cause: str) -> NoReturn:
+        cause = "".join(each if each.isprintable() else "?" for each in cause)
         raise BadInput(f"{self.table.source}: {cause}")
 
     def refuse(self, bad: Bools, cause: str) -> None:
@@ -106,7 +112,10 @@ class Rows:
 
     def is_numeric(self, name: str) -> bool:
         """One number makes it so: a slip in a column of speeds must not make categories of them."""
-        if self._plain(name := column_name(name)) is not None:
+        kind = self.table.column(name := column_name(name)).type
+        if pa.types.is_dictionary(kind) and not self.separator:
+            return False
+        if self._plain(name) is not None:
             return True
         words = self._all_categories(name).names
         return any(not category_key(word)[1] or _DRESSED.fullmatch(word) for word in words)
@@ -178,7 +187,8 @@ class Rows:
             order = list(dict.fromkeys(filter(None, keys))) if ordered else sorted(spelt)
             place = {key: number for number, key in enumerate(order)}
             codes = np.array([place[key] if key else -1 for key in keys], np.int32)[index]
-            names = [spelt[key] if key[1] else f"{key[0]:.15g}" for key in order]
+            coded = (key[1] or re.match(r"0\d", spelt[key]) for key in order)
+            names = [spelt[k] if e else f"{k[0]:.15g}" for k, e in zip(order, coded, strict=True)]
             self._categories[name] = Categories(names, codes, ordered)
         return self._categories[name]
 
@@ -186,11 +196,11 @@ class Rows:
 def _table(source: Source, names: list[str]) -> tuple[Table, str]:
     if not isinstance(source, str | PathLike):
         try:
-            return Table("the table", pa.table(source)), ","
+            return Table("the table", pa.table(source)), ""
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise BadInput(f"the table cannot be read: {error}") from error
     if (path := Path(source)).suffix.lower() == ".parquet":
-        return next(parquet_pieces(Input.file(path), whole=True)), ","
+        return next(parquet_pieces(Input.file(path), whole=True)), ""
 
     def likeness(row: Iterable[str]) -> int:
         return len(set(map(column_name, row)) & set(names))

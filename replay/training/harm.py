@@ -63,12 +63,13 @@ def judge_harm(
     harm: Harm, dataset: Dataset, step: int, zone: str, rules: LabelSettings
 ) -> dict[str, object]:
     """On days that it has not seen."""
-    x, words, _ = crashes_seen(dataset, step, zone, rules, harm.costs)
+    x, words, unknown = crashes_seen(dataset, step, zone, rules, harm.costs)
     if not words:
         return {"crashes": 0}
     y = np.array(list(map(list(harm.costs).index, words)))
     return {
         "crashes": len(y),
+        "other_levels": dict(unknown.most_common(5)),  # left out, as it never learned them
         "injuries": int(np.count_nonzero(y)),
         "injuries_expected": float((1 - harm.chances(x)[:, 0]).sum()),
         "gain": mean_gain(_gains(harm, x, y)),

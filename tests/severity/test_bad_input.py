@@ -225,3 +225,17 @@ def test_any_small_table_gives_a_whole_fit_or_a_message(model, rows, seed):
         return
     assert json.dumps(fitted.summary(), allow_nan=False)
     assert (fitted.predict(table) >= 0).all()
+
+
+def test_numbers_that_stand_for_categories_are_categories():
+    table = crashes()
+    typed = fit(table.astype({"year": "category"}), "severity ~ year", "ordered-logit")
+    assert list(typed.coefficients)[2:] == [f"year[{year}]" for year in range(2021, 2025)]
+    with pytest.raises(BadInput, match="row 1: truck '9' is unseen"):
+        fit(table, "severity ~ truck", "bayes-net").predict({"truck": [9]})
+
+
+def test_an_accent_is_the_same_however_it_was_typed():
+    table = crashes().replace({"weather": {"fog": "n\xe9voa"}})
+    table.loc[::2, "weather"] = table.weather.str.normalize("NFD")
+    assert fit(table, "severity ~ weather", "ordered-logit").parameters == 4
