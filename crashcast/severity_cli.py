@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 
 from feeds.errors import BadInput
 lazy from replay.display import say
+lazy from replay.history import progress
 lazy from replay.severity import tables
 lazy from replay.severity.files import with_predictions, write_table
 lazy from replay.severity.reports import write_comparison, write_fit
@@ -164,7 +165,10 @@ def compare(
 ) -> None:
     """Set models side by side, on a held-out period or by cross-validation."""
     split: dict[str, Any] = {"period": period, "since": since, "folds": folds, "severe": severe}
-    found = run_comparison(table, formula, model or (), **split | _options(context))
+    with progress("Comparing", 1) as advance:
+        found = run_comparison(
+            table, formula, model or (), advance=advance, **split | _options(context)
+        )
     write_comparison(found, out)
     lines = [*tables.comparison_lines(found), f"Wrote report.html and summary.json to {out}."]
     _print(found, as_json, lines, tables.comparison_blocks(found))
@@ -203,10 +207,7 @@ def styles(
 
 def _options(context: Context) -> dict[str, Any]:
     names = {*Options.model_fields, "drop_blank", "decimal"}
-    given = {name: each for name, each in context.params.items() if name in names and each != ()}
-    if given["levels"]:
-        given["levels"] = [each.strip() for each in given["levels"].split(",")]
-    return given
+    return {name: each for name, each in context.params.items() if name in names and each != ()}
 
 
 def _apart(out: Path | None, table: Path) -> None:

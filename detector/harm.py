@@ -13,8 +13,8 @@ from feeds.crashes import kabco
 from feeds.errors import BadInput
 from feeds.settings import Section
 from feeds.stamps import wall_clock
-from feeds.table import column_name
 lazy from severity.cumulative import level_chances
+lazy from severity.rows import category_key
 
 CIRCUMSTANCES = ("speed", "congestion", "night")
 DUSK, DAWN = 20, 6  # the hours at which night starts and ends
@@ -32,8 +32,8 @@ def circumstances(frame: Frame, zone: str, *, lag: int = 0) -> Floats:
 
 def level_of(severity: str, costs: Mapping[str, float]) -> str:
     """The level that a log's word stands for: by its own name, or else by KABCO's."""
-    named = {column_name(level): level for level in costs}
-    return named.get(column_name(severity)) or named.get(kabco(severity).lower(), "")
+    named = {category_key(level): level for level in costs}
+    return named.get(category_key(severity)) or named.get(category_key(kabco(severity)), "")
 
 
 class Trial(Section):

@@ -18,7 +18,7 @@ from detector.harm import Costs
 from detector.risk.hazard import PRIORS
 from feeds.errors import BadInput, explain
 from feeds.settings import FeedSettings, Section, Zone, read_toml
-from feeds.table import column_name
+lazy from severity.rows import category_key
 
 DEFAULT_FILE, DEFAULT_MODEL = Path("config.toml"), "model.json"
 MODELS = (*CLASSIFIERS, *PRIORS)
@@ -70,7 +70,9 @@ class SeveritySettings(Section):
     @field_validator("costs")
     @classmethod
     def _apart(cls, costs: dict[str, float]) -> dict[str, float]:
-        if min(len({*costs.values()}), len({*map(column_name, costs)} - {""})) < len(costs):
+        if min(len({*costs.values()}), len({category_key(e) for e in costs if e.strip()})) < len(
+            costs
+        ):
             raise ValueError(
                 "each level needs a name and a cost of its own, which sets their order"
             )

@@ -13,7 +13,7 @@ from feeds.arrays import MINUTE, NEVER
 from feeds.settings import FeedSettings
 from feeds.stamps import iso, stamps
 from feeds.stations import MAX_LANES, Network, places
-from feeds.table import Table, column_name
+from feeds.table import Table
 from feeds.table_files import read_table
 
 COLUMNS = ("time", "road", "direction", "milepost")
@@ -55,11 +55,14 @@ class Report:
 def kabco(severity: str) -> str:
     """The letter that a log's word stands for, if any.
 
-    >>> kabco("Non-incapacitating injury"), kabco("k"), kabco("3")
+    >>> kabco("Non-incapacitating injury"), kabco("Fatal Injury (K)"), kabco("3")
     ('B', 'K', '')
     """
-    words = column_name(severity).replace("_", " ")
-    return next((letter for letter, own in _SEVERITIES.items() if re.fullmatch(own, words)), "")
+    words = " ".join(re.findall(r"[^\W_]+", severity))
+    for letter, own in _SEVERITIES.items():
+        if re.fullmatch(f"({letter} )?({own})( {letter})?", words, re.I):
+            return letter
+    return ""
 
 
 def reports_table(reports: list[Report]) -> pa.Table:

@@ -1,6 +1,6 @@
 """Models side by side: how well each fits, and how well it predicts rows that it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, get_args
@@ -45,11 +45,16 @@ def compare(
     severe: str | int = "",
     drop_blank: bool = False,
     decimal: str = "",
+    advance: Callable[[float], None] = lambda _: None,
     **options: Any,
 ) -> Figures:
-    """Holds out the rows whose `period` is `since` or later, or else each of the `folds`."""
+    """Holds out the rows whose `period` is `since` or later, or else each of the `folds`.
+
+    `advance` is told each share of the work that is done.
+    """
     parsed, since, severe = Formula.parse(formula), str(since), str(severe)
     paired = len(parsed.outcomes) > 1
+    models = [models] if isinstance(models, str) else models
     models = models or [n for n, kind in MODELS.items() if (kind.fitted is Poisson) == paired]
     job = Job.of(parsed, models, options)
     if bool(period) != bool(since) or (period and folds):
@@ -64,14 +69,16 @@ def compare(
     first_severe = _first_severe(levels, severe)
     # A fold that lacks a level must not quietly fit fewer.
     job = job.changed(levels=tuple(levels), bootstrap=0)
-    trials, failures = {}, {}
-    for name, (model, own) in _entrants(job, models, paired).items():
+    tests, notes = splits.predictable(rows, parsed.variables, held)
+    trials, failures, entrants = {}, {}, _entrants(job, models, paired)
+    for name, (model, own) in entrants.items():
         try:
-            trials[name] = _Trial(own, model, rows, held)
+            trials[name] = _Trial(own, model, rows, held, tests)
         except BadInput as error:
             if name == BASELINE:
                 raise
             failures[name] = str(error)
+        advance(1 / len(entrants))
     if len(trials) == 1:
         raise BadInput(next(iter(failures.values())))
     baseline = trials[BASELINE]
@@ -91,7 +98,7 @@ def compare(
         "rows_fitted": baseline.fitted.rows,
         "rows_held_out": tested,
         "rows_left_out": len(rows.table) - len(rows),
-        "notes": found.notes if found else [],
+        "notes": (found.notes if found else []) + notes,
         "models": results,
         "failures": failures,
         "likelihood_ratios": _likelihood_ratios({n: each.fitted for n, each in trials.items()}),
@@ -106,12 +113,19 @@ def compare(
 class _Trial:
     """One model's predictions of held-out rows. Whatever it chooses, it chooses without them."""
 
-    def __init__(self, job: Job, model: str, rows: Rows, held: list[Bools]) -> None:
+    def __init__(
+        self, job: Job, model: str, rows: Rows, held: list[Bools], tests: list[Bools]
+    ) -> None:
         self._learned = rows if len(held) > 1 else rows[~held[0]]
         self.fitted = job.fit(model, self._learned)
         expected, observed, logs, totals = [], [], [], []
-        for each in held:
-            fit, test = job.fit(model, rows[~each]) if len(held) > 1 else self.fitted, rows[each]
+        for each, test in zip(held, (rows[own] for own in tests), strict=True):
+            try:
+                fit = job.fit(model, rows[~each]) if len(held) > 1 else self.fitted
+            except BadInput as error:
+                raise BadInput(
+                    f"it fits all the rows, but not with a fold held out: {error}"
+                ) from None
             expected.append(guess := fit.expect(test))
             observed.append(truth := fit.observed(test))
             if isinstance(fit, Classifier):
@@ -162,9 +176,15 @@ def _entrants(job: Job, models: Sequence[str], paired: bool) -> dict[str, tuple[
     constants = Job(replace(job.formula, terms=[]), plain)
     entrants = {BASELINE: ("double-poisson" if paired else "multinomial", constants)}
     for model in models:
-        if model == "bayes-net" and "score" not in job.options.model_fields_set:
-            for score in get_args(Score.__value__):
-                entrants[f"{model} {score}"] = model, job.changed(score=score)
+        if model == "bayes-net":
+            # It finds interactions for itself.
+            alone = replace(job.formula, terms=[(each,) for each in job.formula.variables])
+            given = "score" in job.options.model_fields_set
+            for score in [job.options.score] if given else get_args(Score.__value__):
+                entrants[f"{model} {score}"] = (
+                    model,
+                    job._replace(formula=alone).changed(score=score),
+                )
         elif model != "inflated-poisson" and "inflated-poisson" in models:
             entrants[model] = model, job.changed(inflation="")
         else:

@@ -78,6 +78,8 @@ def check_peak(peak: Peak, names: Sequence[str], constants: Collection[int], row
     if not peak.converged:
         rows.fail(f"the fit did not converge: these rows do not settle {culprits}; simplify those")
     if moving:
+        if sum("[" in name for name in named) > 1:
+            culprits += " (or their base category)"
         rows.fail(
             f"perfect separation: some outcome never or always goes with {culprits}, which has "
             "no finite estimate; merge its rare categories or levels, or leave it out"

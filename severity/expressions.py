@@ -38,6 +38,11 @@ _OPERATORS: frozendict[type, Callable[..., Any]] = frozendict(
     }
 )
 
+GRAMMAR = (
+    "A formula runs no code: it takes columns, `any heading`, C(column), + - * / **, "
+    f"comparisons, & and |, and {', '.join(_FUNCTIONS)}"
+)
+
 type _Reader = Callable[[Rows], Any]
 
 
@@ -118,6 +123,8 @@ class Expression:
                 return lambda _: float(number)
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(word))]):
                 return self._test(left, word, isinstance(test, ast.Eq))
+            case ast.Compare(one, _, [other, *_]) if _joins(one) or _joins(other):
+                raise BadInput(f"formula: in {quoted(self.text)}, put each comparison in brackets")
             case ast.Call(function, [operand], []):
                 return self._apply(
                     _FUNCTIONS.get(self._column(function).removeprefix("np.")), operand
@@ -151,7 +158,9 @@ class Expression:
         return read
 
     def _unknown(self) -> BadInput:
-        return BadInput(
-            f"formula: {quoted(self.text)} is not understood. A formula runs no code: it takes "
-            f"columns, C(column), + - * / **, comparisons, & and |, and {', '.join(_FUNCTIONS)}"
-        )
+        return BadInput(f"formula: {quoted(self.text)} is not understood. {GRAMMAR}")
+
+
+def _joins(node: ast.expr) -> bool:
+    """`a > 1 & b` would be read as `a > (1 & b)`."""
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)

@@ -1,5 +1,6 @@
 """`severity ~ speed + truck * night`, taken apart into outcomes and terms."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ lazy from formulaic.parser import DefaultFormulaParser
 
 from feeds.errors import BadInput
 from feeds.table import column_name, quoted
-from severity.expressions import Expression
+from severity.expressions import GRAMMAR, Expression
 
 MAX_FORMULA = 10_000  # characters
 MAX_TERMS = 10_000  # before repeats are removed
@@ -26,6 +27,8 @@ class Formula:
     def parse(cls, text: str) -> Self:
         if len(text) > MAX_FORMULA:
             raise BadInput(f"formula: over the limit of {MAX_FORMULA:,} characters")
+        if re.search(r"[~+]\s*\.\s*($|[+-])", text):
+            raise BadInput("formula: name the columns, in place of the dot")
         try:
             if _size(DefaultFormulaParser().get_ast(text)) > MAX_TERMS:
                 raise BadInput(f"it expands to over the limit of {MAX_TERMS:,} terms")
@@ -33,6 +36,8 @@ class Formula:
             left, right = ([_term(each) for each in side] for side in (parsed.lhs, parsed.rhs))
         except AttributeError:
             raise BadInput(f"formula: {quoted(text)} is not like 'severity ~ a + b'") from None
+        except SyntaxError:
+            raise BadInput(f"formula: {quoted(text)} is not understood. {GRAMMAR}") from None
         except Exception as error:  # formulaic lets Python's own errors through
             raise BadInput(f"formula: {str(error).splitlines()[0]}") from error
         if () not in right:

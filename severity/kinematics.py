@@ -50,7 +50,9 @@ def trips_of(rows: Rows, columns: dict[str, str]) -> Trips:
     time, speed = rows.numbers(columns["time"]), rows.numbers(columns["speed"])
     follows = np.append(False, trip[1:] == trip[:-1])
     elapsed = np.diff(time, prepend=0)
-    rows.refuse(follows & (elapsed == 0), "its trip has this time twice")
+    rows.refuse(
+        follows & (elapsed == 0), "its trip has this time twice; do two trips share a name?"
+    )
     if driver := columns.get("driver"):
         changed = np.diff(rows.categories(driver).codes, prepend=0) != 0
         rows.refuse(follows & changed, "its trip has two drivers; give each trip its own name")

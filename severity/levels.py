@@ -1,6 +1,7 @@
 """The levels of severity in a column, from the least severe to the most."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,43 +21,54 @@ class Outcome(NamedTuple):
 
 
 def outcome(rows: Rows, name: str, given: Sequence[str], *, ordered: bool) -> Outcome:
-    """In the `given` order, else by number or KABCO. Other words have none, unless so typed."""
+    """In the `given` order, else the column's own if it is so typed, else by number or KABCO."""
     found = rows.categories(name)
-    levels, skipped = list(given) or found.names, list[str]()
-    if not (given or found.ordered):
-        seen = [found.names[code] for code in np.unique(found.codes).tolist()]
-        levels, skipped = _sorted(rows, name, seen, ordered)
+    seen = [found.names[code] for code in np.unique(found.codes).tolist()]
+    levels = list(given) or (found.names if found.ordered else seen)
     if not 2 <= len(set(map(category_key, levels))) == len(levels) <= MAX_LEVELS:
         rows.fail(f"{name} needs 2 to {MAX_LEVELS} different levels, and has {_listed(levels)}")
+    notes = []
+    if not given:
+        worded, known = any(category_key(each).word for each in levels), _by_kabco(levels)
+        if found.ordered and known and known != levels:
+            rows.fail(f"{name} is typed as ordered, but against KABCO; give the order in --levels")
+        if ordered and worded and not (known or found.ordered):
+            rows.fail(
+                f"the order of {name}'s levels is unknown: put {_listed(levels)} "
+                "in order with --levels, from the least severe to the most"
+            )
+        levels = known or levels
+        notes = [] if found.ordered else list(_gaps(name, levels))
     codes = rows.coded(name, found, levels)
     for level in np.flatnonzero(np.bincount(codes, minlength=len(levels)) == 0).tolist():
         rows.fail(
             f"level {quoted(levels[level])} of {name} never occurs in the rows to fit; "
             "leave it out of --levels, or merge it with its neighbour"
         )
-    notes = [f"Level {each} of {name} never occurs, and so gets no chance." for each in skipped]
     return Outcome(levels, codes, notes)
 
 
-def _sorted(rows: Rows, name: str, levels: list[str], ordered: bool) -> tuple[list[str], list[str]]:
-    """The levels in order, and those of their scale that are missing between them."""
-    numbers, words = zip(*map(category_key, levels), strict=True)
-    if not any(words):
-        whole = all(n.is_integer() for n in numbers) and numbers[-1] - numbers[0] < MAX_LEVELS
-        span = range(int(numbers[0]), int(numbers[-1])) if whole else ()
-        return levels, [str(number) for number in span if number not in numbers]
+def _by_kabco(levels: list[str]) -> list[str]:
+    """In order, or none if that is in any doubt."""
     letters = {kabco(each) or "O" * (each.lower() == "none"): each for each in levels}
-    # A, B and C alone may run either way.
-    if "" not in letters and len(letters) == len(levels) and letters.keys() & {"O", "K"}:
-        ranks = sorted(map(KABCO.index, letters))
-        gaps = [each for each in KABCO[ranks[0] : ranks[-1]] if each not in letters]
-        return [letters[KABCO[rank]] for rank in ranks], gaps * (max(map(len, levels)) == 1)
-    if ordered:
-        rows.fail(
-            f"the order of {name}'s levels is unknown: give {_listed(levels)} "
-            "with --levels, from the least severe to the most"
-        )
-    return levels, []
+    # A, B and C alone may run either way, and a plain injury may be worse than a minor one.
+    bare = max(map(len, levels)) == 1 and not letters.keys() & {"O", "K"}
+    vague = "B" in letters and letters.get("C", "").lower().startswith("injur")
+    if "" in letters or len(letters) < len(levels) or bare or vague:
+        return []
+    return [letters[letter] for letter in KABCO if letter in letters]
+
+
+def _gaps(name: str, levels: list[str]) -> Iterator[str]:
+    for low, high in pairwise(levels):
+        lettered = {low.upper(), high.upper()} <= set(KABCO)
+        if lettered and KABCO.index(high.upper()) - KABCO.index(low.upper()) > 1:
+            yield f"No level of {name} between {low} and {high} occurs, so none gets a chance."
+        elif 1 < category_key(high).number - category_key(low).number < np.inf:
+            yield (
+                f"No level of {name} between {low} and {high} occurs, so none gets a chance. "
+                "If either is a code for unknown, remove its rows."
+            )
 
 
 def _listed(levels: list[str]) -> str:

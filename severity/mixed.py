@@ -1,5 +1,6 @@
 """The random-parameter logit: a multinomial one, in which some coefficients vary by crash."""
 
+import re
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
 from typing import Any, Literal, Self, get_args
@@ -181,9 +182,10 @@ def _places(grid: Grid, names: Random | list[str]) -> tuple[list[int], Floats]:
 def _named(sample: Sample, grid: Grid, options: Options) -> Random:
     random: dict[str, Any] = {}
     for text in options.random:
-        term, _, kind = text.rpartition("=")
+        found = re.fullmatch(r"(.*)=(\w+)", text)
+        term, kind = found.groups() if found else (text, "normal")
         if kind not in get_args(Distribution.__value__):
-            term, kind = text, "normal"
+            raise BadInput(f"--random: {quoted(kind)} is neither normal nor uniform")
         names = [grid[row][column] for row, column in multinomial.cells(sample, term, "--random")]
         if not any(names):
             raise BadInput(f"--random: {quoted(term)} is left out by --omit")

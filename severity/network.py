@@ -142,8 +142,8 @@ class Network(Classifier):
         if column_name(name) not in (keys := list(map(column_name, names))):
             raise BadInput(f"evidence: {quoted(name)} is none of {', '.join(names)}")
         node, key = self.nodes[number := keys.index(column_name(name))], category_key(value)
-        if node.cuts and not key[1]:
-            return number, int(np.searchsorted(node.cuts, key[0]))
+        if node.cuts and not key.word:
+            return number, int(np.searchsorted(node.cuts, key.number))
         if key not in (states := list(map(category_key, node.states))):
             known = ", ".join(node.states)
             raise BadInput(f"evidence: {name} {quoted(value)} is unseen: it may be {known}")

@@ -1,14 +1,25 @@
 """What may be asked of a fit, beyond its formula. docs/severity.md says what each means."""
 
-from typing import Annotated, Literal
+import csv
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from feeds.settings import Section
 
-type Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) else getattr(given, "tolist", lambda: given)()
+
+
+def _split(given: Any) -> Any:
+    """As a line of CSV, so that a level with a comma can be quoted."""
+    if isinstance(given, str):
+        return [each.strip() for each in next(csv.reader([given], skipinitialspace=True))]
+    return given
+
+
+type Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 type Score = Literal["bde", "mdl", "aic"]
 type Inflation = Literal["", "discrete", "poisson", "geometric"]
 
@@ -16,7 +27,7 @@ type Inflation = Literal["", "discrete", "poisson", "geometric"]
 class Options(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    levels: Names = ()
+    levels: Annotated[Names, BeforeValidator(_split)] = ()
     free: Names = ()
     alpha: float = Field(default=0.05, gt=0, lt=1)
     shared: Names = ()

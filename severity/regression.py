@@ -1,7 +1,9 @@
 """What the regressions of severity share: their sample, their predictions and marginal effects."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +11,7 @@ import numpy as np
 from pydantic import model_validator
 
 from feeds.arrays import Floats, Ints
+from feeds.errors import BadInput
 from feeds.table import column_name
 from severity.design import Design, Values, check_rank, taken
 from severity.equations import Grid, weights_of
@@ -20,6 +23,9 @@ from severity.options import Options
 from severity.rows import Rows, distinct
 
 EFFECT_ROWS = 10_000  # distinct ones, past which effects are averaged over a sample
+
+# A name, the rows at two values of a variable, and how far apart those are.
+type _Contrast = tuple[str, Values, Values, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +125,7 @@ class Regression(Classifier):
         return self.model_copy(update={"marginal_effects": effects})
 
 
-def _contrasts(
-    design: Design, rows: Rows, whole: Rows
-) -> Iterator[tuple[str, Values, Values, float]]:
-    """Each variable's name, the rows at two of its values, and how far apart those are."""
+def _contrasts(design: Design, rows: Rows, whole: Rows) -> Iterator[_Contrast]:
     values = design.read(rows)
     smooth: dict[str, list[Expression]] = {}
     for text, known in design.variables.items():
@@ -134,8 +137,23 @@ def _contrasts(
             tested = {name for name, _ in each.sought}
             for name in sorted(set(each.columns) - tested):
                 smooth.setdefault(column_name(name), []).append(each)
-    # A column moves in all its terms at once, as age does with its square.
     for name, own in smooth.items():
-        nudge = 1e-6 * float(whole.numbers(name).std() or 1)
-        nudged = replace(rows, shifts={name: nudge})
-        yield name, values, values | {each.text: each.numbers(nudged) for each in own}, nudge
+        with suppress(BadInput):  # no higher value is allowed, so it has no effect to give
+            yield _slope(name, own, rows, values)
+
+
+def _slope(name: str, variables: list[Expression], rows: Rows, values: Values) -> _Contrast:
+    """A column moves in all its terms at once, as age does with its square."""
+
+    def moved(by: float) -> Values:
+        shifted = replace(rows, shifts={name: by})
+        return {each.text: each.numbers(shifted) for each in variables}
+
+    nudge = 1e-6 * float(rows.numbers(name).std() or 1)
+    near, far = moved(nudge), moved(10 * nudge)
+    for text in near:
+        rise, further = (float(np.abs(each[text] - values[text]).sum()) for each in (near, far))
+        # At a step, or a root of zero, there is no derivative.
+        if not math.isclose(10 * rise, further, rel_tol=0.01):
+            return f"{name} + 1", values, values | moved(1), 1
+    return name, values, values | near, nudge

@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from feeds.arrays import Bools, Floats, Ints
 from feeds.errors import BadInput
-from feeds.inputs import Input, unpacked
 from feeds.table import NUMBER, Table, column_name, is_blank, quoted
-from feeds.table_files import csv_pieces, header, parquet_pieces
+from severity.sources import read_any
 
 # A path, or whatever Arrow makes a table of: a pandas or Polars frame, or a dict of columns.
 type Source = str | PathLike[str] | Rows | Any
@@ -34,8 +33,14 @@ class Categories(NamedTuple):
     ordered: bool = False
 
 
-def category_key(name: str) -> tuple[float, str]:
-    """What sorts categories and tells them apart: neither letter case nor a number's spelling.
+class Key(NamedTuple):
+    number: float  # infinite for a word
+    word: str = ""
+    digits: str = ""  # of a fraction, as the codes 1.1 and 1.10 differ
+
+
+def category_key(name: str) -> Key:
+    """What sorts categories and tells them apart, which letter case does not.
 
     >>> category_key("2.0") == category_key("2") < category_key("10") < category_key("Rain")
     True
@@ -43,8 +48,9 @@ def category_key(name: str) -> tuple[float, str]:
     name = _TRUTH.get(name.casefold(), name)
     # A longer whole number is an identifier, whose last digits a float would lose.
     if NUMBER.fullmatch(name) and not (name.isdecimal() and len(name) > 15):
-        return float(name.replace(",", ".")), ""
-    return np.inf, " ".join(normalize("NFKC", name).casefold().split())
+        number = float(digits := name.replace(",", "."))
+        return Key(number, digits="" if number.is_integer() else digits)
+    return Key(np.inf, " ".join(normalize("NFKC", name).casefold().split()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +75,7 @@ class Rows:
         if isinstance(source, Rows):
             source.table.require(names)
             return source
-        table, separator = _table(source, [*names, *hints])
+        table, separator = read_any(source, names, list(hints))
         table.require(names)
         table.check()
         if not len(table):
@@ -84,11 +90,15 @@ class Rows:
         return replace(self, index=self.index[rows])
 
     def as_given(self) -> pa.Table:
-        """Every column under its own heading, for more to be added and the whole written out."""
-        columns = [
-            e.cast(pa.large_string()) if self.separator else e for e in self.table.data.columns
-        ]
-        return pa.table(columns, self.table.headings).take(self.index)
+        """Every column under its own heading, and a CSV's dialect, to be written out again."""
+        table, columns = self.table, self.table.data.columns
+        if not self.separator:
+            return pa.table(columns, table.headings).take(self.index)
+        columns = [each.cast(pa.large_string()) for each in columns]
+        commas = (pc.any(pc.match_substring_regex(e, r"^-?\d+,\d+$")).as_py() for e in columns)
+        decimal = table.decimal or ("," if self.separator != "," and any(commas) else ".")
+        dialect = {"separator": self.separator, "decimal": decimal}
+        return pa.table(columns, table.headings, metadata=dialect).take(self.index)
 
     def fail(self, cause: str) -> NoReturn:
         cause = "".join(each if each.isprintable() else "?" for each in cause)
@@ -118,7 +128,7 @@ class Rows:
         if self._plain(name) is not None:
             return True
         words = self._all_categories(name).names
-        return any(not category_key(word)[1] or _DRESSED.fullmatch(word) for word in words)
+        return any(not category_key(word).word or _DRESSED.fullmatch(word) for word in words)
 
     def numbers(self, name: str) -> Floats:
         if (values := self._plain(name := column_name(name))) is None:
@@ -145,15 +155,14 @@ class Rows:
     def _blank(self, name: str) -> Bools:
         if (values := self._plain(name)) is not None:
             return np.isnan(values)
-        names, codes, _ = self._all_categories(name)
-        # Only among numbers is "none" no value. Elsewhere it is a category, as of injuries.
-        alone = all(is_blank(each) or not category_key(each)[1] for each in names)
-        return np.array([*(alone and is_blank(each) for each in names), True])[codes]
+        return self._all_categories(name).codes < 0
 
     def _plain(self, name: str) -> Floats | None:
         """The column, if Arrow can take it for numbers just as it stands."""
         if name not in self._numbers and name not in self._categories:
             column = self.table.column(name)
+            if pa.types.is_duration(column.type):
+                column = pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
             worded = pa.types.is_dictionary(column.type)
             if worded and (self.separator == ";" or self.table.decimal == ","):
                 return None
@@ -173,7 +182,7 @@ class Rows:
         if table.unsettled:
             raise BadInput(f"{table.unsettled.rpartition(':')[0]}: give the mark with --decimal")
         if table.bad.any():
-            raise BadInput(f"{table.errors()[0]}; mend it, or for categories write C({name})")
+            raise BadInput(f"{table.errors()[0]}; mend it, or in a formula write C({name})")
         return values.astype(float)
 
     def _all_categories(self, name: str) -> Categories:
@@ -181,38 +190,22 @@ class Rows:
             self._plain(name)
             words, index = self.table.words(name)
             ordered = getattr(self.table.column(name).type, "ordered", False)
+            # "None" may be a category, as of injuries, and must not be dropped as a blank.
             keys = [None if is_blank(w) and w.lower() != "none" else category_key(w) for w in words]
             # Of several spellings, the same is chosen whatever the order of the rows.
             spelt = {k: w for w, k in sorted(dict(zip(words, keys, strict=True)).items()) if k}
             order = list(dict.fromkeys(filter(None, keys))) if ordered else sorted(spelt)
             place = {key: number for number, key in enumerate(order)}
             codes = np.array([place[key] if key else -1 for key in keys], np.int32)[index]
-            coded = (key[1] or re.match(r"0\d", spelt[key]) for key in order)
-            names = [spelt[k] if e else f"{k[0]:.15g}" for k, e in zip(order, coded, strict=True)]
+            names = [_name(key, spelt[key]) for key in order]
             self._categories[name] = Categories(names, codes, ordered)
         return self._categories[name]
 
 
-def _table(source: Source, names: list[str]) -> tuple[Table, str]:
-    if not isinstance(source, str | PathLike):
-        try:
-            return Table("the table", pa.table(source)), ""
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise BadInput(f"the table cannot be read: {error}") from error
-    if (path := Path(source)).suffix.lower() == ".parquet":
-        return next(parquet_pieces(Input.file(path), whole=True)), ""
-
-    def likeness(row: Iterable[str]) -> int:
-        return len(set(map(column_name, row)) & set(names))
-
-    files = [] if path.is_dir() else unpacked(path, lambda _: False)
-    found = [(file, header(file, likeness)) for file in files]
-    whole = [each for each in found if likeness(each[1].headings) == len(names)]
-    if not found or len(whole) > 1:
-        raise BadInput(f"{path}: not one table; give a file that holds only the one to use")
-    file, layout = (whole or found)[0]
-    (table,) = csv_pieces(file, layout, whole=True)
-    return table, layout.separator
+def _name(key: Key, spelling: str) -> str:
+    """A whole number is written plainly, unless its leading zero shows it to be a code."""
+    plain = key.number.is_integer() and not re.match(r"0\d", spelling)
+    return f"{key.number:.15g}" if plain else spelling
 
 
 def distinct(*columns: Floats | Ints) -> tuple[Ints, Floats]:

@@ -9,6 +9,7 @@ from feeds.arrays import Bools
 from feeds.errors import BadInput
 from feeds.stamps import date_order, moment_of
 from feeds.table import NUMBER, Unsettled, column_name, quoted
+from severity.expressions import Expression
 from severity.rows import Rows
 
 MAX_FOLDS = 100
@@ -33,6 +34,26 @@ def folds(rows: int, count: int, seed: int) -> list[Bools]:
         raise BadInput(f"--folds: must be from 2 to {MAX_FOLDS}, and no more than the rows")
     dealt = np.random.default_rng(seed).permutation(rows) % count
     return [dealt == fold for fold in range(count)]
+
+
+def predictable(
+    rows: Rows, variables: list[str], held: list[Bools]
+) -> tuple[list[Bools], list[str]]:
+    """The held-out rows less those with a category that no fitted row has, and notes of those."""
+    tests, notes = [each.copy() for each in held], []
+    for variable in map(Expression, variables):
+        if variable.is_categorical(rows) and not variable.paired:
+            names, codes, _ = variable.categories(rows)
+            unseen = np.any([each & ~np.isin(codes, codes[~each]) for each in held], axis=0)
+            tests = [each & ~unseen for each in tests]
+            if not all(each.any() for each in tests):
+                rows.fail(f"the held-out rows have only unseen categories of {variable.name}")
+            if unseen.any():
+                notes.append(
+                    f"Held-out rows not judged, as their {variable.name} is unseen in the fitted "
+                    f"rows, such as {quoted(names[codes[unseen.argmax()]])}: {unseen.sum():,}."
+                )
+    return tests, notes
 
 
 def _dated(rows: Rows, column: str, start: str) -> Bools:

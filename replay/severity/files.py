@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -29,20 +30,28 @@ def with_predictions(fitted: Fitted, path: Path, *, drop_blank: bool, decimal: s
 
 
 def write_table(table: pa.Table, path: Path) -> None:
+    """A CSV keeps the separator and decimal mark that it came with."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise BadInput(f"{path}: must end in .csv or .parquet")
     with replacing(path) as scratch:
         if path.suffix.lower() == ".parquet":
             pyarrow.parquet.write_table(table, scratch)
             return
+        dialect = table.schema.metadata or {}
         try:
-            safe = pa.table(list(map(_safe, table.columns)), list(map(inert, table.column_names)))
-            pyarrow.csv.write_csv(safe, scratch)
+            columns = [
+                _safe(each, dialect.get(b"decimal", b".").decode()) for each in table.columns
+            ]
+            options = pyarrow.csv.WriteOptions(delimiter=dialect.get(b"separator", b",").decode())
+            safe = pa.table(columns, list(map(inert, table.column_names)))
+            pyarrow.csv.write_csv(safe, scratch, options)
         except pa.ArrowException as error:
             raise BadInput(f"{path}: CSV cannot hold this table: {error}") from error
 
 
-def _safe(column: pa.ChunkedArray) -> pa.Array:
+def _safe(column: pa.ChunkedArray, decimal: str) -> pa.Array:
+    if pa.types.is_floating(column.type) and decimal != ".":
+        return pc.replace_substring(column.cast(pa.large_string()), ".", decimal)
     if pa.types.is_primitive(column.type):
         return column
     words = column.cast(pa.large_string()).combine_chunks().dictionary_encode()

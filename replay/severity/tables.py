@@ -90,6 +90,8 @@ def comparison_lines(summary: Figures) -> list[str]:
         )
         if rivals := [name for name, each in models.items() if name != best and each["near_best"]]:
             verdict += f" Within two standard errors of it: {', '.join(rivals)}."
+    if failed := len(summary["failures"]):
+        verdict += f" That leaves out {failed} that could not be fitted."
     return [
         verdict,
         f"{summary['formula']}, fitted to {summary['rows_fitted']:,} rows. "

@@ -59,6 +59,15 @@ def test_a_model_is_fitted_saved_reported_and_used(folder):
     assert chances.dropna().values == pytest.approx(load(folder / "m.json").predict(given.dropna()))
 
 
+def test_predictions_are_written_in_the_tables_own_dialect(tmp_path):
+    (table := crashes()).to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    (fitted := fit(table, FORMULA, "multinomial")).save(tmp_path / "m.json")
+    severity("predict", "t.csv", "--model", "m.json", "--out", "p.csv", cwd=tmp_path)
+    written = pd.read_csv(tmp_path / "p.csv", sep=";", decimal=",")
+    assert written[table.columns].equals(table)
+    assert written.filter(like="chance_").values == pytest.approx(fitted.predict(table))
+
+
 def test_a_network_is_drawn_and_asked(folder):
     network = fit(folder / "t.csv", FORMULA, "bayes-net", drop_blank=True, score="aic")
     network.save(folder / "n.json")

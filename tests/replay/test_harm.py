@@ -70,10 +70,10 @@ def test_on_chattanooga_traffic_says_no_more_than_the_shares():
 
 def test_a_log_may_name_its_own_levels(road, tmp_path):
     own = logged(
-        road, tmp_path, lambda night, luck: np.where(luck + 0.4 * night > 0.8, "2", "None")
+        road, tmp_path, lambda night, luck: np.where(luck + 0.4 * night > 0.8, "2.0", "None")
     )
     harm, trial = fit_harm(own, MINUTE, RULES, COSTS)
-    assert (harm, trial.crashes, set(trial.unknown)) == (None, 0, {"None", "2"})
+    assert (harm, trial.crashes, set(trial.unknown)) == (None, 0, {"None", "2.0"})
     harm, trial = fit_harm(own, MINUTE, RULES, {"2": 50, "none": 1})
     assert (list(harm.costs), trial.unknown) == (["none", "2"], {})
 

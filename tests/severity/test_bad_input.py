@@ -61,8 +61,10 @@ def test_a_level_that_never_occurs_is_named():
     table = crashes()
     with pytest.raises(BadInput, match="level '3' of severity never occurs"):
         fit(table, FORMULA, "ordered-logit", levels=[0, 1, 2, 3])
-    fitted = fit(table.replace({"severity": {2: 3}}), FORMULA, "ordered-logit")
-    assert fitted.notes == ["Level 2 of severity never occurs, and so gets no chance."]
+    fitted = fit(table.replace({"severity": {2: 99}}), FORMULA, "ordered-logit")
+    (note,) = fitted.notes
+    assert "between 1 and 99" in note
+    assert "code for unknown" in note
 
 
 @pytest.mark.parametrize(
@@ -133,6 +135,9 @@ def test_numbers_never_pass_for_categories(written, message, tmp_path):
         ("severity ~ C(speed)", {}, "speed takes the model past 300 columns"),
         ("severity ~ " + "*".join(f"x{n}" for n in range(40)), {}, "limit of 10,000 terms"),
         ("severity ~ (a + b + c) ** 99", {}, "limit of 10,000 terms"),
+        ("severity ~ I(speed > 30 & truck)", {}, "put each comparison in brackets"),
+        ("severity ~ as.factor(year)", {}, r"not understood.*C\(column\)"),
+        ("severity ~ .", {}, "name the columns"),
         ("speed ~ truck", {}, "speed needs 2 to 12 different levels"),
         (FORMULA, {"omit": "0:truck"}, "names the base level"),
         (FORMULA, {"shared": "lorry"}, "'lorry' is not among the formula's terms: speed, truck"),
@@ -239,3 +244,39 @@ def test_an_accent_is_the_same_however_it_was_typed():
     table = crashes().replace({"weather": {"fog": "n\xe9voa"}})
     table.loc[::2, "weather"] = table.weather.str.normalize("NFD")
     assert fit(table, "severity ~ weather", "ordered-logit").parameters == 4
+
+
+def test_none_is_never_dropped_as_a_blank(tmp_path):
+    table = crashes()
+    table.assign(severity=np.take(["None", "1", "2"], table.severity)).to_csv(
+        path := tmp_path / "t.csv"
+    )
+    fitted = fit(path, FORMULA, "ordered-logit", levels="None, 1, 2", drop_blank=True)
+    assert fitted.counts == np.bincount(table.severity).tolist()
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["No injury", "Minor injury", "Injury"],
+        ["C", "B", "A"],
+        pd.Categorical(["O", "B", "K"], ordered=True),
+    ],
+)
+def test_an_order_in_doubt_is_asked_for(levels):
+    table = crashes()
+    table["severity"] = pd.Series(levels)[table.severity].array
+    with pytest.raises(BadInput, match="--levels"):
+        fit(table, FORMULA, "ordered-logit")
+
+
+def test_a_frame_may_hold_what_pandas_makes():
+    table = crashes()
+    table["band"] = pd.cut(table.speed, [0, 40, 100])
+    table["wait"] = pd.to_timedelta(table.truck * 10, "s")
+    table["code"] = table.weather.map({"clear": "1.1", "fog": "1.10", "rain": "A"})
+    table["junk"] = [1, "a", None] * 500
+    own = fit(table, "severity ~ band + wait + C(code)", "ordered-logit").coefficients
+    plain = fit(table, "severity ~ I(speed > 40) + truck + weather", "ordered-logit").coefficients
+    assert list(own)[2:] == ["band[(40, 100]]", "wait", "code[1.10]", "code[A]"]
+    assert np.multiply(list(own.values()), [1, 1, 1, 10, 1, 1]) == pytest.approx([*plain.values()])

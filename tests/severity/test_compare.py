@@ -72,3 +72,11 @@ def test_paired_counts_are_compared_too():
     assert gains["bivariate-poisson"] > gains["double-poisson"] > 0
     shared, inflated = (each["p"] for each in found["likelihood_ratios"][-2:])
     assert shared < 0.001 < inflated
+
+
+def test_a_new_category_is_counted_and_a_network_needs_no_interactions():
+    table = crashes()
+    table.loc[table.year.idxmax(), "weather"] = "snow"
+    found = compare(table, "severity ~ speed * weather", "bayes-net", period="year", since=2024)
+    assert (found["rows_held_out"], found["failures"]) == ((table.year == 2024).sum() - 1, {})
+    assert found["notes"][0].endswith("such as 'snow': 1.")

@@ -114,6 +114,13 @@ def test_a_column_moves_in_all_its_terms_at_once():
     assert fitted.marginal_effects["weather[fog]"] == pytest.approx((fog - clear).mean(axis=0))
 
 
+def test_where_there_is_no_derivative_the_effect_is_of_a_whole_unit():
+    table = crashes().assign(speed=lambda t: (t.speed - 20).clip(0))
+    fitted = fit(table, "severity ~ sqrt(speed)", "ordered-logit")
+    faster = fitted.predict(table.assign(speed=table.speed + 1)) - fitted.predict(table)
+    assert fitted.marginal_effects == {"speed + 1": pytest.approx(faster.mean(axis=0))}
+
+
 def test_coefficients_may_be_shared_or_left_out():
     table = crashes()
     fitted = fit(
