@@ -15,7 +15,7 @@ MAX_ERRORS = 20
 
 type _Rejection = tuple[Ints, str, str | Callable[[int], str]]  # rows, column and cause
 
-_BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
+BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
 _TRUTH = frozendict(
     dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1.0)
     | dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), 0.0)
@@ -37,10 +37,6 @@ def quoted(value: object) -> str:
     """A user's value, made short and printable for a message."""
     text = str(value)
     return repr(text[:60] + "..." * (len(text) > 60))
-
-
-def is_blank(word: str) -> bool:
-    return word.lower() in _BLANK
 
 
 class Unsettled(ValueError):
@@ -167,7 +163,7 @@ class Table:
         return np.array(list(map(self._blank, words))).take(index)
 
     def _blank(self, word: str) -> bool:
-        return is_blank(word) or word.lower() in self.missing
+        return word.lower() in BLANK or word.lower() in self.missing
 
     def matching(self, name: str, pattern: str) -> Bools:
         """The rows whose cell is all this pattern, in any letter case."""

@@ -8,12 +8,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from detector.counts import THRESHOLDS
-from detector.harm import Trial
-from detector.model import Model
-from feeds.dataset import Dataset
-from feeds.stamps import iso
 from feeds.table import quoted
+lazy from detector.counts import THRESHOLDS
+lazy from detector.harm import Trial
+lazy from detector.model import Model
+lazy from feeds.dataset import Dataset
+lazy from feeds.stamps import iso
 lazy from replay.send import Outcome
 
 SIMULATED = "Simulated data: this says nothing about accuracy on a real road."

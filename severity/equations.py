@@ -48,7 +48,7 @@ class Equations:
         for equation, first in firsts.items():
             gradient[self._ties[equation]] += first @ z
         for (one, other), second in seconds.items():
-            block = (z.T * second) @ z
+            block = weighted_gram(z, second)
             curvature[np.ix_(self._ties[one], self._ties[other])] += block
             if one != other:
                 curvature[np.ix_(self._ties[other], self._ties[one])] += block
@@ -65,6 +65,15 @@ class Equations:
             dict(zip(self.names, (self._units @ peak.at).tolist(), strict=True)),
             dict(zip(self.names, errors.tolist(), strict=True)),
         )
+
+
+def weighted_gram(z: Floats, weights: Floats) -> Floats:
+    """A few rows at a time, which stay in the cache."""
+    gram = np.zeros((z.shape[1],) * 2)
+    for first in range(0, len(z), 2048):
+        part = z[first : first + 2048]
+        gram += (part.T * weights[first : first + 2048]) @ part
+    return gram
 
 
 def weights_of(grid: Grid, coefficients: Mapping[str, float]) -> Floats:

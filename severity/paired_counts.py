@@ -12,6 +12,7 @@ import numpy as np
 lazy from scipy import special
 
 from feeds.arrays import Floats, Ints, ranges
+from severity.equations import weighted_gram
 from severity.newton import Slope, solve
 from severity.options import Inflation
 
@@ -117,7 +118,7 @@ class Pairs:
         means, gradient, information = np.exp(t), np.zeros(self.size), np.zeros((self.size,) * 2)
         for (z, own), count, mean in zip(self.rates, counts, means, strict=False):
             gradient[own] += (weights * (count - mean)) @ z
-            information[np.ix_(own, own)] += (z.T * (weights * mean)) @ z
+            information[np.ix_(own, own)] += weighted_gram(z, weights * mean)
         return float((counts[: len(t)] * t - means).sum(axis=0) @ weights), gradient, information
 
     def improve(self, theta: Floats, weights: Floats) -> tuple[float, Floats]:

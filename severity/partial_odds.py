@@ -9,6 +9,7 @@ lazy from scipy import special
 from feeds.arrays import Floats
 from severity.cumulative import Cumulative, estimate, fit_cumulative, grid_of
 from severity.design import Design
+from severity.equations import weighted_gram
 from severity.expressions import Expression
 from severity.formula import Formula
 from severity.options import Options
@@ -49,7 +50,7 @@ def parallel_tests(sample: Sample) -> dict[str, Test]:
     covariance = np.empty((len(cuts), z.shape[1]) * 2)
     for j, k in product(cuts, cuts):
         if j <= k:
-            shared = (z.T * (sample.weights * below[j] * (1 - below[k]))) @ z
+            shared = weighted_gram(z, sample.weights * below[j] * (1 - below[k]))
             block = peaks[j].covariance @ shared @ peaks[k].covariance
             covariance[j, :, k], covariance[k, :, j] = block, block.T
     slopes = np.array([peak.at for peak in peaks])

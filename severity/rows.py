@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 
 from feeds.arrays import Bools, Floats, Ints
 from feeds.errors import BadInput
-from feeds.table import NUMBER, Table, column_name, is_blank, quoted
+from feeds.table import BLANK, NUMBER, Table, column_name, quoted
 from severity.sources import read_any
 
 # A path, or whatever Arrow makes a table of: a pandas or Polars frame, or a dict of columns.
 type Source = str | PathLike[str] | Rows | Any
 
+# "None" may be a category, as of injuries, and must not be dropped as a blank.
+_BLANK = BLANK - {"none"}
 _TRUTH = frozendict(true="1", false="0")
 # A figure with a unit, a currency or grouped thousands, which must not pass for a category.
 _DRESSED = re.compile(
@@ -163,11 +165,16 @@ class Rows:
             column = self.table.column(name)
             if pa.types.is_duration(column.type):
                 column = pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+            elif column.type in (pa.string(), pa.large_string()):
+                # A cast that fails is slow, so let it fail on the distinct words only.
+                column = column.dictionary_encode()
             worded = pa.types.is_dictionary(column.type)
             if worded and (self.separator == ";" or self.table.decimal == ","):
                 return None
             try:
-                values = (column.dictionary if worded else column).cast(pa.float64(), safe=False)
+                values = (_nulled(column.dictionary) if worded else column).cast(
+                    pa.float64(), safe=False
+                )
             except pa.ArrowException:
                 return None
             values = values.take(column.indices) if worded else values
@@ -190,8 +197,7 @@ class Rows:
             self._plain(name)
             words, index = self.table.words(name)
             ordered = getattr(self.table.column(name).type, "ordered", False)
-            # "None" may be a category, as of injuries, and must not be dropped as a blank.
-            keys = [None if is_blank(w) and w.lower() != "none" else category_key(w) for w in words]
+            keys = [None if w.lower() in _BLANK else category_key(w) for w in words]
             # Of several spellings, the same is chosen whatever the order of the rows.
             spelt = {k: w for w, k in sorted(dict(zip(words, keys, strict=True)).items()) if k}
             order = list(dict.fromkeys(filter(None, keys))) if ordered else sorted(spelt)
@@ -200,6 +206,11 @@ class Rows:
             names = [_name(key, spelt[key]) for key in order]
             self._categories[name] = Categories(names, codes, ordered)
         return self._categories[name]
+
+
+def _nulled(words: pa.Array) -> pa.Array:
+    words = pc.utf8_trim_whitespace(words.cast(pa.large_string()))
+    return pc.if_else(pc.is_in(pc.utf8_lower(words), pa.array(_BLANK, words.type)), None, words)
 
 
 def _name(key: Key, spelling: str) -> str:

@@ -110,6 +110,8 @@ def test_an_unseen_category_is_named(model):
     ("written", "message"),
     [
         (lambda s: s.astype(str).mask(s.index == 3, "fast"), "line 5: speed 'fast' is not a plain"),
+        (lambda s: s.astype(str).mask(s.index == 3, "None"), "line 5: speed is not a finite"),
+        (lambda s: s.astype(str).mask(s.index == 3, " NULL"), "line 5: speed is blank"),
         (lambda s: s.astype(str) + " mph", "line 2: speed .* is not a plain number"),
         (lambda s: (s * 100).map("{:,.0f}".format), "thousands or a fraction: .* --decimal"),
         (lambda s: s.mask(s.index == 0, np.inf), "line 2: speed is not a finite number"),
