@@ -244,6 +244,8 @@ def run(
     http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the console is.")] = None,
 ) -> None:
     """Run the daemon. Once ready, it prints its addresses as one line of JSON."""
+    # pyarrow loads pandas if it can, which would cost the daemon 50 MB for nothing.
+    sys.modules["pandas"] = None  # type: ignore[assignment]
     log_as_json()
     service.run(
         lambda: load_settings(config).with_daemon(

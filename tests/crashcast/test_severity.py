@@ -1,8 +1,6 @@
 """`crashcast severity`, as an analyst runs it."""
 
 import json
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -104,10 +102,3 @@ def test_a_stored_model_predicts_as_it_did(stored):
     expected = json.loads((stored.parent / "expected.json").read_text())
     predicted = load(stored).predict(expected["row"])
     assert predicted[0] == pytest.approx(expected[stored.name], rel=1e-9)
-
-
-def test_the_daemon_loads_none_of_the_analysts_libraries():
-    script = "import sys, detector.daemon.service, severity.cumulative; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "detector.harm" in loaded
-    assert not {"formulaic", "pandas", "pyagrum", "kmedoids"} & set(loaded)

@@ -1,6 +1,8 @@
 """The severity model of the alarms, from training to the daemon."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,6 +120,8 @@ def test_the_daemons_alarms_carry_what_the_offline_ones_do(start_daemon, trained
     daemon = start_daemon(day.folder / "stations.csv", tmp_path / "harm.json")
     replay(day, daemon.ingest)
     assert_agrees(daemon, evaluate(day, trained, Settings()))
+    for pid in daemon.pids:
+        assert not re.search("/pandas/|/pyagrum/", Path(f"/proc/{pid}/maps").read_text())
     raised = [event for event in daemon.events() if event["kind"] == "raised"]
     assert len({event["injury_chance"] for event in raised}) > 10
     for event in raised:
