@@ -85,7 +85,7 @@ def test_iris_is_polled_through_an_outage_and_goes_stale(start_daemon, agency, t
     assert live.reports() == theirs.reports() != []
     # The files are served on, but never change.
     wait_for(lambda: daemon.metrics()["source_stale", "incidents"])
-    assert sources(daemon)["samples"]["stale"]
+    wait_for(lambda: sources(daemon)["samples"]["stale"])
     assert "secret" not in daemon.log.read_text() + daemon.get("/api/status")[1]
 
 
