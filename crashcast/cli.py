@@ -22,6 +22,7 @@ lazy from detector.model import Model
 lazy from detector.settings import load_settings
 lazy from feeds.arrays import FOREVER, NEVER
 lazy from feeds.dataset import read_dataset
+lazy from feeds.memory import do_without_pandas
 lazy from feeds.stamps import boundary
 lazy from replay import display
 lazy from replay.check.check import check as run_check
@@ -244,8 +245,7 @@ def run(
     http: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the console is.")] = None,
 ) -> None:
     """Run the daemon. Once ready, it prints its addresses as one line of JSON."""
-    # pyarrow loads pandas if it can, which would cost the daemon 50 MB for nothing.
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+    do_without_pandas()
     log_as_json()
     service.run(
         lambda: load_settings(config).with_daemon(

@@ -1,6 +1,7 @@
-"""Hints to glibc's allocator. With another they do nothing."""
+"""Keeping a process small. The hints to glibc's allocator do nothing with another."""
 
 import ctypes
+import sys
 
 import numpy as np
 
@@ -16,3 +17,14 @@ def keep_freed_memory() -> None:
 def return_freed_memory() -> None:
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def do_without_pandas() -> None:
+    """pyarrow loads it wherever it is installed, at a cost of 50 MB."""
+    sys.meta_path.insert(0, _NoPandas())
