@@ -59,7 +59,8 @@ def run_days(weekdays: Ints, links: int, random: np.random.Generator) -> Traffic
     collisions = []
     for step in range(STEPS):
         room = np.clip(JAM - vehicles - returning.sum(axis=0), 0, CAPACITY)
-        limit = np.minimum(limits[step], np.where(step < blocked_until, 0.55 * CAPACITY, CAPACITY))
+        capacity = np.where(step < blocked_until, 0.55 * CAPACITY, CAPACITY)
+        limit = np.minimum(limits[step], capacity)
         limit[:, :-1] = np.minimum(limit[:, :-1], room[:, 1:])
         leaving = flow[step] = returning[step % len(returning)] = np.minimum(vehicles, limit)
         speed[step] = FREE_SPEED * (leaving + 1e-9) / (vehicles + 1e-9)

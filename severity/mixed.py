@@ -137,7 +137,8 @@ def _likelihood(equations: Equations, y: Ints, draws: Floats, enters: Floats) ->
             value += float(np.log(total / count).sum())
             w = chosen / total[:, None]
             # Each draw's score is what it chose less what it expected. Their moments follow.
-            expected = np.concatenate([p[1:], m[1:] * np.tensordot(enters, p[1:], 1)])
+            entered = np.tensordot(enters, p[1:], 1)
+            expected = np.concatenate([p[1:], m[1:] * entered])
             weighted, mw, a = expected * w, m * w, own[:, rows].T
             mm = _inner(mw, m)[:, by]
             mixed = a[..., None] * _inner(m, weighted)[:, by]

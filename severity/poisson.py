@@ -129,7 +129,8 @@ def fit_poisson(model: Any, formula: Formula, rows: Rows, options: Options) -> P
     if (theta := fitted(start, weights, 1e-7)) is None:
         rows.fail("the fit did not converge: try less --inflation, or a simpler --covariance")
     # From just inside, as EM never leaves a boundary.
-    inside = np.append(theta[: len(names)], np.maximum(np.abs(theta[len(names) :]), 0.03))
+    roots = np.abs(theta[len(names) :])
+    inside = np.append(theta[: len(names)], roots.clip(0.03))
     vanished = len(pairs.rates) == 3 and np.exp(pairs.log_rates(theta)[2]).min() < 1e-6
     random = np.random.default_rng(options.seed)
     samples = (random.multinomial(len(rows), weights / len(rows)) for _ in range(options.bootstrap))

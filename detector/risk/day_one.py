@@ -57,7 +57,8 @@ class LocalHistory(Durable):
                 if day > self._day:
                     self._learn(day)
                 self._since = min(self._since, int(times[rows.start]))
-                self._expected += np.nansum(chances[rows], axis=0, dtype=float)
+                expected = np.nansum(chances[rows], axis=0, dtype=float)
+                self._expected += expected
             rates[rows] *= self._factors
         return Hazard.chance(rates)
 

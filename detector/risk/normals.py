@@ -94,7 +94,8 @@ class Experience(Durable):
         below = np.cumsum(self._speeds, axis=1)
         wanted = FREE_QUANTILE * below[:, -1]
         mph, station = (below < wanted[:, None]).sum(axis=1), np.arange(len(below))
-        over = (below[station, mph] - wanted) / np.maximum(self._speeds[station, mph], 1)
+        surplus, alike = below[station, mph] - wanted, self._speeds[station, mph]
+        over = surplus / np.maximum(alike, 1)
         believed = below[:, -1] >= SPEED_HOURS * self._per_hour
         return np.asarray(np.where(believed, mph + 1 - over, FREE_SPEED))
 

@@ -111,7 +111,8 @@ class Ranking:
         tied = np.searchsorted(rest, filled[crash], side="right") / max(len(rest), 1)
         # At a busy hour any score would beat the whole stream's median, so there a gap is a tie.
         paired = scores if self._stream else filled
-        signs = np.nan_to_num(np.sign(paired[self._pairs[0]] - paired[self._pairs[1]]))
+        gaps = paired[self._pairs[0]] - paired[self._pairs[1]]
+        signs = np.nan_to_num(np.sign(gaps))
         wins = np.bincount(self._crash, (signs + 1) / 2, len(beaten)).astype(float)
         return Standing((scores == scores)[crash], beaten, (beaten + tied) / 2, wins)
 

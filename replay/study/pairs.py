@@ -154,9 +154,8 @@ class _Windows:
         for run in walk(dataset, step, "Drawing the sample", begin):
             series, (_, stations, lanes) = run.finish().series, run.walker.places
             # So that a station's volume can stand beside a lane's.
-            series[0] /= np.where(lanes > 0, 1, np.maximum(run.corridor.lanes[stations], 1))[
-                :, None
-            ]
+            widths = np.maximum(run.corridor.lanes[stations], 1)
+            series[0] /= np.where(lanes > 0, 1, widths)[:, None]
             self._measured |= ~np.isnan(series).all(axis=(1, 2))
             self._series |= zip(points[run.number], series.swapaxes(0, 1), strict=True)
 
