@@ -70,9 +70,8 @@ class SeveritySettings(Section):
     @field_validator("costs")
     @classmethod
     def _apart(cls, costs: dict[str, float]) -> dict[str, float]:
-        if min(len({*costs.values()}), len({category_key(e) for e in costs if e.strip()})) < len(
-            costs
-        ):
+        names = {category_key(level) for level in costs if level.strip()}
+        if min(len(names), len({*costs.values()})) < len(costs):
             raise ValueError(
                 "each level needs a name and a cost of its own, which sets their order"
             )

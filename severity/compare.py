@@ -68,7 +68,7 @@ def compare(
     levels = found.levels if found else []
     first_severe = _first_severe(levels, severe)
     # A fold that lacks a level must not quietly fit fewer.
-    job = job.changed(levels=tuple(levels), bootstrap=0)
+    job = job.changed(levels=tuple(levels), bootstrap=0, effects=False)
     tests, notes = splits.predictable(rows, parsed.variables, held)
     trials, failures, entrants = {}, {}, _entrants(job, models, paired)
     for name, (model, own) in entrants.items():

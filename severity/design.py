@@ -13,10 +13,11 @@ from feeds.arrays import Floats, Ints
 from feeds.errors import BadInput
 from feeds.settings import Section
 from feeds.table import quoted
-from severity.expressions import Expression
+from severity.expressions import Expression, columns_read
 from severity.formula import Term
 from severity.rows import Rows, category_key
 
+CONSTANT = "(Intercept)"
 MAX_COLUMNS = 300
 MAX_CELLS = 200_000_000  # distinct rows times columns
 COLLINEAR = 1e-10  # the share of a column's variance that must be its own
@@ -43,9 +44,9 @@ class Design(Section):
     @classmethod
     def of(cls, terms: Sequence[Term], rows: Rows, *, pairs: bool = False) -> Self:
         expressions = {text: Expression(text) for term in terms for text in term}
-        if not pairs and any(each.paired for each in expressions.values()):
-            raise BadInput("formula: pair() is only for the models of two counts")
-        variables = {text: categories_of(each, rows) for text, each in expressions.items()}
+        variables = {
+            text: categories_of(each, rows, pairs=pairs) for text, each in expressions.items()
+        }
         present = {frozenset[str](), *map(frozenset, terms)}
         columns: list[Column] = []
         for term in terms:
@@ -68,7 +69,7 @@ class Design(Section):
 
     @property
     def inputs(self) -> list[str]:
-        return [name for each in self.variables for name in Expression(each).columns]
+        return columns_read(self.variables)
 
     @property
     def names(self) -> list[str]:
@@ -108,8 +109,10 @@ class Design(Section):
         return found
 
 
-def categories_of(variable: Expression, rows: Rows) -> list[str]:
+def categories_of(variable: Expression, rows: Rows, *, pairs: bool = False) -> list[str]:
     """Those that occur, with the base first. A number has none."""
+    if variable.paired and not pairs:
+        raise BadInput("formula: pair() is only for the models of two counts")
     for column, word in variable.sought:
         if category_key(word) not in map(category_key, rows.categories(column).names):
             rows.fail(f"{column} is never {quoted(word)}, which {variable.text} tests for")

@@ -6,7 +6,7 @@ import numpy as np
 
 from feeds.arrays import Floats
 from severity.newton import Peak
-from severity.rows import Rows
+from severity.rows import Rows, listed
 
 # By equation, the name of the constant and then of each column's coefficient, or None for none.
 type Grid = list[list[str | None]]
@@ -83,7 +83,7 @@ def weights_of(grid: Grid, coefficients: Mapping[str, float]) -> Floats:
 def check_peak(peak: Peak, names: Sequence[str], constants: Collection[int], rows: Rows) -> None:
     moving = np.flatnonzero(peak.restless).tolist()
     named = [names[each] for each in moving if each not in constants] or [names[e] for e in moving]
-    culprits = ", ".join(named[:8]) + ", ..." * (len(named) > 8)
+    culprits = listed(named, 8)
     if not peak.converged:
         rows.fail(f"the fit did not converge: these rows do not settle {culprits}; simplify those")
     if moving:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -159,6 +159,10 @@ class Expression:
 
     def _unknown(self) -> BadInput:
         return BadInput(f"formula: {quoted(self.text)} is not understood. {GRAMMAR}")
+
+
+def columns_read(expressions: Iterable[str]) -> list[str]:
+    return [name for each in expressions for name in Expression(each).columns]
 
 
 def _joins(node: ast.expr) -> bool:

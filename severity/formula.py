@@ -9,7 +9,7 @@ lazy from formulaic.parser import DefaultFormulaParser
 
 from feeds.errors import BadInput
 from feeds.table import column_name, quoted
-from severity.expressions import GRAMMAR, Expression
+from severity.expressions import GRAMMAR, Expression, columns_read
 
 MAX_FORMULA = 10_000  # characters
 MAX_TERMS = 10_000  # before repeats are removed
@@ -57,7 +57,7 @@ class Formula:
 
     @property
     def inputs(self) -> list[str]:
-        return [name for each in self.variables for name in Expression(each).columns]
+        return columns_read(self.variables)
 
 
 def _term(term: Any) -> Term:

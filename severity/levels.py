@@ -9,7 +9,7 @@ import numpy as np
 from feeds.arrays import Ints
 from feeds.crashes import KABCO, kabco
 from feeds.table import quoted
-from severity.rows import Rows, category_key
+from severity.rows import Rows, category_key, listed
 
 MAX_LEVELS = 12
 
@@ -25,8 +25,9 @@ def outcome(rows: Rows, name: str, given: Sequence[str], *, ordered: bool) -> Ou
     found = rows.categories(name)
     seen = [found.names[code] for code in np.unique(found.codes).tolist()]
     levels = list(given) or (found.names if found.ordered else seen)
+    some = listed(map(quoted, levels), MAX_LEVELS + 1)
     if not 2 <= len(set(map(category_key, levels))) == len(levels) <= MAX_LEVELS:
-        rows.fail(f"{name} needs 2 to {MAX_LEVELS} different levels, and has {_listed(levels)}")
+        rows.fail(f"{name} needs 2 to {MAX_LEVELS} different levels, and has {some}")
     notes = []
     if not given:
         worded, known = any(category_key(each).word for each in levels), _by_kabco(levels)
@@ -34,7 +35,7 @@ def outcome(rows: Rows, name: str, given: Sequence[str], *, ordered: bool) -> Ou
             rows.fail(f"{name} is typed as ordered, but against KABCO; give the order in --levels")
         if ordered and worded and not (known or found.ordered):
             rows.fail(
-                f"the order of {name}'s levels is unknown: put {_listed(levels)} "
+                f"the order of {name}'s levels is unknown: put {some} "
                 "in order with --levels, from the least severe to the most"
             )
         levels = known or levels
@@ -69,7 +70,3 @@ def _gaps(name: str, levels: list[str]) -> Iterator[str]:
                 f"No level of {name} between {low} and {high} occurs, so none gets a chance. "
                 "If either is a code for unknown, remove its rows."
             )
-
-
-def _listed(levels: list[str]) -> str:
-    return ", ".join(map(quoted, levels[: MAX_LEVELS + 1])) + ", ..." * (len(levels) > MAX_LEVELS)

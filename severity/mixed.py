@@ -61,7 +61,7 @@ class Mixed(Regression):
 
 def fit_mixed(model: str, formula: Formula, rows: Rows, options: Options) -> Mixed:
     sample = Sample.of(formula, rows, options, ordered=False)
-    fixed, start = multinomial.estimate(sample, options)
+    fixed, start = multinomial.estimate(sample)
     random = (
         _named(sample, fixed.grid, options) if options.random else _chosen(sample, fixed, start)
     )

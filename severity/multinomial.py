@@ -9,6 +9,7 @@ import numpy as np
 from feeds.arrays import Floats
 from feeds.errors import BadInput
 from feeds.table import quoted
+from severity.design import CONSTANT
 from severity.equations import Equations, Grid, check_peak
 from severity.formula import Formula
 from severity.newton import Peak, Slope, climb
@@ -38,7 +39,7 @@ def shares(utilities: Floats) -> Floats:
 
 def fit_multinomial(model: str, formula: Formula, rows: Rows, options: Options) -> Multinomial:
     sample = Sample.of(formula, rows, options, ordered=False)
-    equations, peak = estimate(sample, options)
+    equations, peak = estimate(sample)
     coefficients, errors = equations.estimates(peak)
     return Multinomial(
         **sample.facts(),
@@ -50,8 +51,8 @@ def fit_multinomial(model: str, formula: Formula, rows: Rows, options: Options) 
     ).with_effects(sample)
 
 
-def estimate(sample: Sample, options: Options) -> tuple[Equations, Peak]:
-    equations, w = Equations(sample.x, _grid(sample, options)), sample.weights
+def estimate(sample: Sample) -> tuple[Equations, Peak]:
+    equations, w = Equations(sample.x, _grid(sample)), sample.weights
     others = range(len(equations.grid))
     chosen = sample.y == np.arange(1, len(others) + 1)[:, None]
 
@@ -85,8 +86,9 @@ def cells(sample: Sample, text: str, option: str) -> Iterator[tuple[int, int]]:
     return product(*places(sample, text, option))
 
 
-def _grid(sample: Sample, options: Options) -> Grid:
-    levels, names = sample.outcome.levels[1:], ["(Intercept)", *sample.design.names]
+def _grid(sample: Sample) -> Grid:
+    options = sample.options
+    levels, names = sample.outcome.levels[1:], [CONSTANT, *sample.design.names]
     grid: Grid = [[f"{level}:{name}" for name in names] for level in levels]
     for equation, column in (c for text in options.omit for c in cells(sample, text, "--omit")):
         grid[equation][column] = None

@@ -16,7 +16,7 @@ from feeds.settings import Section
 from feeds.table import column_name, quoted
 from severity.design import categories_of
 from severity.explanation import Factor, likeliest
-from severity.expressions import Expression
+from severity.expressions import Expression, columns_read
 from severity.fitted import Classifier
 from severity.formula import Formula
 from severity.levels import outcome
@@ -60,7 +60,7 @@ class Network(Classifier):
 
     @property
     def inputs(self) -> list[str]:
-        return [name for node in self.nodes[1:] for name in Expression(node.variable).columns]
+        return columns_read(node.variable for node in self.nodes[1:])
 
     @property
     def parameters(self) -> int:
@@ -195,8 +195,6 @@ def fit_network(model: str, formula: Formula, rows: Rows, options: Options) -> N
 
 
 def _states(variable: Expression, rows: Rows) -> tuple[list[str], list[float]]:
-    if variable.paired:
-        raise BadInput("formula: pair() is only for the models of two counts")
     if states := categories_of(variable, rows):
         if len(states) > MAX_STATES:
             rows.fail(f"{variable.name} has over the limit of {MAX_STATES} categories")

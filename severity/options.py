@@ -41,4 +41,5 @@ class Options(Section):
     inflation: Inflation = ""
     diagonal: int = Field(default=3, ge=0, le=50)
     bootstrap: int = Field(default=200, ge=0, le=100_000)
+    effects: bool = True  # marginal ones. No user sets this: a comparison turns it off
     seed: int = Field(default=0, ge=0, lt=2**32)

@@ -1,6 +1,6 @@
 """Partial proportional odds: which terms to free, by a Wald test and by eye."""
 
-from itertools import pairwise, product
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ lazy from scipy import special
 
 from feeds.arrays import Floats
 from severity.cumulative import Cumulative, estimate, fit_cumulative, grid_of
-from severity.design import Design
 from severity.equations import weighted_gram
 from severity.expressions import Expression
 from severity.formula import Formula
@@ -48,11 +47,10 @@ def parallel_tests(sample: Sample) -> dict[str, Test]:
     z, peaks = fits[0][0].z, [peak for _, peak in fits]
     below = [special.expit(z @ peak.at) for peak in peaks]
     covariance = np.empty((len(cuts), z.shape[1]) * 2)
-    for j, k in product(cuts, cuts):
-        if j <= k:
-            shared = weighted_gram(z, sample.weights * below[j] * (1 - below[k]))
-            block = peaks[j].covariance @ shared @ peaks[k].covariance
-            covariance[j, :, k], covariance[k, :, j] = block, block.T
+    for j, k in combinations_with_replacement(cuts, 2):
+        shared = weighted_gram(z, sample.weights * below[j] * (1 - below[k]))
+        block = peaks[j].covariance @ shared @ peaks[k].covariance
+        covariance[j, :, k], covariance[k, :, j] = block, block.T
     slopes = np.array([peak.at for peak in peaks])
     restless = np.any([peak.restless for peak in peaks], axis=0)
     tests: dict[str, Test] = {}
@@ -70,7 +68,7 @@ def parallel_tests(sample: Sample) -> dict[str, Test]:
 
 def empirical_logits(fitted: Regression, rows: Rows) -> dict[str, dict[str, Any]]:
     """For each variable, the log odds of being above each cut, in each of its groups."""
-    design: Design = fitted.design
+    design = fitted.design
     y, levels, found = fitted.observed(rows), len(fitted.levels), {}
     for text, values in design.read(rows).items():
         inner = np.unique(values)[:-1]

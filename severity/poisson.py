@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from feeds.arrays import Floats, Ints
 from feeds.errors import BadInput
-from severity.design import Design, check_rank
+from severity.design import CONSTANT, Design, check_rank
 from severity.equations import check_peak
 from severity.expressions import Expression
 from severity.fitted import Fitted
@@ -19,7 +19,6 @@ from severity.rows import Rows, distinct
 
 MAX_COUNT = 100_000
 MAX_WAYS = 20_000_000  # the sum over distinct rows of the lesser count
-CONSTANT = "(Intercept)"
 
 
 class Poisson(Fitted):
@@ -138,13 +137,14 @@ def fit_poisson(model: Any, formula: Formula, rows: Rows, options: Options) -> P
     estimates = [reported(each) for each in again if each is not None]
     every = names + pairs.diagonal.names
     errors = np.std(estimates, axis=0, ddof=1).tolist() if estimates[1:] else [None] * len(every)
-    notes = [f"{len(again) - len(estimates)} resamples did not converge."] * (
-        len(again) > len(estimates)
-    )
-    notes += [
-        "The shared count is all but zero in some rows, where the counts have no positive "
-        "covariance. Its coefficients and their errors mean no more than that."
-    ] * bool(vanished)
+    notes = []
+    if lost := len(again) - len(estimates):
+        notes.append(f"{lost} resamples did not converge.")
+    if vanished:
+        notes.append(
+            "The shared count is all but zero in some rows, where the counts have no positive "
+            "covariance. Its coefficients and their errors mean no more than that."
+        )
     found = {
         "log_likelihood": weights @ pairs.expect(theta)[0],
         "coefficients": dict(zip(every, reported(theta).tolist(), strict=True)),

@@ -33,6 +33,7 @@ class Sample:
     """The distinct rows, in order of level, each with how often it occurs."""
 
     formula: Formula
+    options: Options
     rows: Rows
     outcome: Outcome
     design: Design
@@ -51,7 +52,7 @@ class Sample:
         first, weights = first[order], weights[order]
         x = design.matrix(taken(values, first), len(first))
         check_rank(x, design.names, rows)
-        return cls(formula, rows, found, design, first, weights, x, found.codes[first])
+        return cls(formula, options, rows, found, design, first, weights, x, found.codes[first])
 
     @property
     def counts(self) -> Ints:
@@ -108,6 +109,8 @@ class Regression(Classifier):
 
     def with_effects(self, sample: Sample, most: int = EFFECT_ROWS) -> Self:
         """The average change in each level's chance: for a unit more, or against the base."""
+        if not sample.options.effects:
+            return self
         rows, weights = sample.rows[sample.first], sample.weights
         if len(rows) > most:
             drawn = np.random.default_rng(0).choice(len(sample.rows), most, replace=False)

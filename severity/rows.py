@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from os import PathLike
 from typing import Any, NamedTuple, NoReturn, Self
 from unicodedata import normalize
@@ -150,8 +151,8 @@ class Rows:
         codes = np.array([places.get(category_key(each), -1) for each in found.names])[found.codes]
         if (unseen := codes < 0).any():
             stranger = quoted(found.names[found.codes[unseen.argmax()]])
-            listed = ", ".join(map(quoted, known[:12])) + ", ..." * (len(known) > 12)
-            self.refuse(unseen, f"{name} {stranger} is unseen: the model knows only {listed}")
+            some = listed(map(quoted, known), 12)
+            self.refuse(unseen, f"{name} {stranger} is unseen: the model knows only {some}")
         return codes
 
     def _blank(self, name: str) -> Bools:
@@ -217,6 +218,11 @@ def _name(key: Key, spelling: str) -> str:
     """A whole number is written plainly, unless its leading zero shows it to be a code."""
     plain = key.number.is_integer() and not re.match(r"0\d", spelling)
     return f"{key.number:.15g}" if plain else spelling
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    first = list(islice(names, most + 1))
+    return ", ".join(first[:most]) + ", ..." * (len(first) > most)
 
 
 def distinct(*columns: Floats | Ints) -> tuple[Ints, Floats]:

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from feeds.arrays import DAY, HOUR, MINUTE
-from feeds.crashes import LOGGING_DELAY, Report, logged_in_turn
+from feeds.crashes import KABCO, LOGGING_DELAY, Report, kabco, logged_in_turn
 from feeds.imports.atlas import Atlas, Unplaced
 from feeds.imports.inventory import Incident
 from feeds.stamps import iso
 
 # The id of an alarm that was handed to IRIS, which puts its link's name and an underscore in front.
 OURS = re.compile(r"(?:.*_)?(cc-[a-z2-7]{6})", re.IGNORECASE)
-HARM = frozendict({"no injury": 1, "injury": 2, "minor injury": 3, "major injury": 4})
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ def outcomes(
             ]
             if near and each.entries[-1].doubled:
                 first = found[near[0]].reports
-                worst = max(first[-1].severity, report.severity, key=lambda s: HARM.get(s, 0))
+                worst = max(
+                    first[-1].severity, report.severity, key=lambda s: KABCO.find(kabco(s) or "?")
+                )
                 first[-1] = replace(first[-1], severity=worst)
             elif report.key not in seen:
                 seen.add(report.key)
